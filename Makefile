@@ -1,0 +1,44 @@
+# Tools other than Go install themselves on first use; see docs/development.md.
+VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null | sed 's/^v//' | grep . || echo 0.1.0)
+SEEDS ?= 20
+ARGS ?=
+
+tool = "$$(python3 -m stack install $(1))"
+PYTHON = $(call tool,python)
+
+.PHONY: build run test lint lint-go lint-python interop chaos bench demo dist
+
+build:
+	go build -ldflags "-X main.version=$(VERSION)" -o bin/ingest ./cmd/ingest
+
+run: build
+	bin/ingest --database lor --table character_sightings $(ARGS)
+
+test:
+	go test ./...
+
+lint: lint-go lint-python
+
+lint-go:
+	go vet ./...
+	$(call tool,golangci-lint) run
+
+lint-python:
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy
+
+interop:
+	$(PYTHON) -m pytest $(ARGS)
+
+chaos:
+	go test ./test/chaos -timeout 0 -seeds=$(SEEDS)
+
+bench:
+	$(PYTHON) -m bench $(ARGS)
+
+demo:
+	python3 -m stack demo
+
+dist: build
+	packaging/dist.sh bin/ingest $(VERSION) dist

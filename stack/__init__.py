@@ -1,0 +1,1 @@
+"""Installs and starts the real systems that ingest is tested and measured against."""

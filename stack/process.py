@@ -1,0 +1,89 @@
+"""Background processes: start one, wait until it answers, stop it."""
+
+import socket
+import subprocess
+import time
+import urllib.request
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from stack.install import StackError
+from stack.settings import environment
+
+HOST = "127.0.0.1"
+
+
+def free_port(port: int = 0) -> int:
+    """A free loopback port: the given one, or any."""
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((HOST, port))
+        except OSError as error:
+            raise StackError(f"port {port}: {error.strerror}; stop what holds it") from error
+        return int(probe.getsockname()[1])
+
+
+def answers(url: str) -> bool:
+    """Whether a GET of a loopback URL succeeds."""
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=5):
+            return True
+    except OSError:
+        return False
+
+
+class Process:
+    """A running child whose output goes to a log file."""
+
+    def __init__(self, popen: subprocess.Popen[bytes], log: Path) -> None:
+        self.popen = popen
+        self.log = log
+
+    def output(self) -> str:
+        return self.log.read_text(errors="replace")
+
+    def wait_until(self, condition: Callable[[], object], seconds: float = 180) -> None:
+        """Polls the condition, and fails with the end of the log if the child exits first."""
+        deadline = time.monotonic() + seconds
+        while not condition():
+            if self.popen.poll() is not None:
+                raise self._failure(f"exited with {self.popen.returncode}")
+            if time.monotonic() > deadline:
+                raise self._failure(f"was still awaited after {seconds} s")
+            time.sleep(0.1)
+
+    def stop(self) -> int:
+        """Sends SIGTERM, then SIGKILL if that is ignored, and returns the exit code."""
+        self.popen.terminate()
+        try:
+            return self.popen.wait(60)
+        except subprocess.TimeoutExpired:
+            self.popen.kill()
+            return self.popen.wait()
+
+    def _failure(self, what: str) -> StackError:
+        return StackError(f"{self.log.stem} {what}; {self.log} ends:\n{self.output()[-4000:]}")
+
+
+@contextmanager
+def spawn(
+    command: Sequence[str | Path], log: Path, env: dict[str, str] | None = None
+) -> Iterator[Process]:
+    """Runs a command in the log's folder for the length of the block."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("wb") as output:
+        popen = subprocess.Popen(
+            command,
+            cwd=log.parent,
+            env=environment(env),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        )
+    process = Process(popen, log)
+    try:
+        yield process
+    finally:
+        process.stop()
