@@ -6,7 +6,7 @@ ARGS ?=
 tool = "$$(python3 -m stack install $(1))"
 PYTHON = $(call tool,python)
 
-.PHONY: build run test lint lint-go lint-python interop chaos bench demo dist
+.PHONY: build run test lint lint-go lint-python interop chaos bench demo jupyter dist
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o bin/ingest ./cmd/ingest
@@ -38,7 +38,10 @@ bench:
 	$(PYTHON) -m bench $(ARGS)
 
 demo:
-	python3 -m stack demo
+	$(PYTHON) -m stack.demo $(ARGS)
+
+jupyter:
+	$(PYTHON) -m stack.demo --jupyter-only
 
 dist: build
 	packaging/dist.sh bin/ingest $(VERSION) dist

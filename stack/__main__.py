@@ -1,4 +1,4 @@
-"""python3 -m stack install TOOL... | up SERVICE... | demo"""
+"""python3 -m stack install TOOL... | up SERVICE..."""
 
 import argparse
 import signal

@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import os
 import shutil
 import subprocess
 import sys
@@ -99,6 +100,19 @@ def copy_jars(home: Path, artifacts: Sequence[str], *, transitive: bool) -> None
 def jars(name: str, artifacts: Sequence[str], *, transitive: bool = True) -> Path:
     """A folder of jars."""
     return once(name, artifacts, lambda h: copy_jars(h, artifacts, transitive=transitive)) / "lib"
+
+
+def go_build(package: str, folder: Path) -> Path:
+    """Builds one of this repository's commands into the folder."""
+    binary = folder / Path(package).name
+    run("go", "build", "-C", ROOT, "-o", binary, package)
+    return binary
+
+
+def ingest(folder: Path) -> Path:
+    """The binary under test: the one that STACK_BINARY names, or else a fresh build."""
+    given = os.environ.get("STACK_BINARY")
+    return Path(given).resolve() if given else go_build("./cmd/ingest", folder)
 
 
 def python() -> Path:

@@ -44,12 +44,16 @@ class Process:
     def output(self) -> str:
         return self.log.read_text(errors="replace")
 
+    def check(self) -> None:
+        """Fails with the end of the log if the child has exited."""
+        if self.popen.poll() is not None:
+            raise self._failure(f"exited with {self.popen.returncode}")
+
     def wait_until(self, condition: Callable[[], object], seconds: float = 180) -> None:
-        """Polls the condition, and fails with the end of the log if the child exits first."""
+        """Polls the condition for as long as the child runs."""
         deadline = time.monotonic() + seconds
         while not condition():
-            if self.popen.poll() is not None:
-                raise self._failure(f"exited with {self.popen.returncode}")
+            self.check()
             if time.monotonic() > deadline:
                 raise self._failure(f"was still awaited after {seconds} s")
             time.sleep(0.1)

@@ -1,0 +1,1 @@
+"""Races ingest against its peers on the same input. See docs/development.md."""

@@ -1,0 +1,83 @@
+"""Rows sit in the partitions where Java would put them, whatever their values look like."""
+
+import pytest
+
+from readers import assert_filters, assert_rows
+from samples import NAN, SCALARS, column
+
+TEXT = ["", "a", "日本語のテキスト", "日本", "😀😀😀😀", "naïve", "iceberg"]
+INTEGERS = [-11, -10, -1, 0, 9, 10, 34]
+DECIMALS = [name for name in SCALARS if name.startswith("decimal")]
+
+# The type, its values, the transform, and the same transform as a function of Iceberg for Spark.
+TRANSFORMS = [
+    *(
+        (kind, SCALARS[kind], f"{unit}(v)", f"{unit}s(v)")
+        for kind in ("date", "timestamp", "timestamptz")
+        for unit in ("year", "month", "day", "hour")
+        if (kind, unit) != ("date", "hour")
+    ),
+    *(
+        (kind, values, transform, transform)
+        for kind, values in (
+            ("string", TEXT),
+            ("int", INTEGERS),
+            ("long", INTEGERS),
+            ("decimal(9, 2)", SCALARS["decimal(9, 2)"][1:]),
+            ("decimal(38, 2)", SCALARS["decimal(38, 2)"][1:]),
+        )
+        for transform in (
+            "bucket(16, v)",
+            "truncate(2, v)" if values is TEXT else "truncate(10, v)",
+        )
+    ),
+    *((kind, SCALARS[kind], "bucket(16, v)", "bucket(16, v)") for kind in ("date", "timestamptz")),
+]
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "transform", "java"), TRANSFORMS, ids=[f"{t[0]} {t[2]}" for t in TRANSFORMS]
+)
+def test_partition_values_equal_javas(
+    ingest, readers, pyiceberg, spark, kind, values, transform, java
+):
+    ingest.env["TZ"] = "Pacific/Chatham"
+    rows = column([*values, None])
+    ingest.load("t", f"id long, v {kind}", rows, "--partition-by", transform)
+
+    (field,) = pyiceberg.table("t").spec().fields
+    pairs = spark.sql(
+        f"SELECT _partition.`{field.name}` AS stored, {spark.catalog}.system.{java} AS computed"
+        f" FROM {spark.prefix}.t"
+    )
+    assert pairs["stored"].to_pylist() == pairs["computed"].to_pylist()
+    assert_rows(readers, "t", rows)
+    assert_filters(readers, "t", rows, [("v", "=", value) for value in [*values, None]])
+
+
+IDENTITIES = {
+    "string": ["null", "", "a/b", "a%2Fb", "a+b", "a b", "#", "..", "a=b?c", "x" * 2048],
+    "binary": [b"", b"\0", b"\xff/\xfe"],
+    "double": [NAN, -1.5, 2.0],
+    **{kind: SCALARS[kind] for kind in ("boolean", "long", "date", "timestamptz", *DECIMALS)},
+}
+
+
+@pytest.mark.parametrize("kind", IDENTITIES)
+def test_identity_partitions_stay_distinct_through_upkeep(ingest, readers, pyiceberg, kind):
+    values = [*IDENTITIES[kind], None]
+    rows = []
+    for _ in range(2):
+        batch = column(values, first_id=len(rows))
+        ingest.load("t", f"id long, v {kind}", batch, "--partition-by", "v")
+        rows += batch
+    assert_rows(readers, "t", rows)
+
+    ingest.run("maintain", "--table", "t")
+    assert_rows(readers, "t", rows)
+    assert_filters(readers, "t", rows, [("v", "=", value) for value in values])
+    files, location = pyiceberg.files("t"), pyiceberg.table("t").location()
+    assert len({repr(file.partition[0]) for file in files}) == len(values)
+    for file in files:
+        assert file.file_path.startswith(f"{location}/")
+        assert ".." not in file.file_path.split("/")
