@@ -133,6 +133,22 @@ def compose() -> Path:
     return next(conda("docker-compose", "5.5.1").glob("**/docker-compose"))
 
 
+def promtool() -> Path:
+    return conda("prometheus", "2.34.0") / "bin/promtool"
+
+
+def chromium() -> Path:
+    """The system's browser. Root on Debian, as in CI, gets the distribution's if there is none."""
+    for name in ("chromium", "chromium-browser", "google-chrome"):
+        if found := shutil.which(name):
+            return Path(found)
+    if os.geteuid() != 0:
+        raise StackError("chromium is not on PATH: install it with your package manager")
+    run("apt-get", "update")
+    run("apt-get", "install", "-y", "--no-install-recommends", "chromium")
+    return Path("/usr/bin/chromium")
+
+
 def rest_catalog() -> Path:
     """The jars of Apache's REST catalog, with our launcher compiled among them."""
     version = SHARED["REST_CATALOG_VERSION"]
@@ -205,6 +221,8 @@ TOOLS: dict[str, Callable[[], Path]] = {
         spark_jars,
         golangci_lint,
         compose,
+        promtool,
+        chromium,
         flink,
         flink_jars,
         connect,
