@@ -134,7 +134,19 @@ def compose() -> Path:
 
 
 def promtool() -> Path:
-    return conda("prometheus", "2.34.0") / "bin/promtool"
+    """The system's, or Debian's, unpacked: installing that package would start a server."""
+
+    def build(home: Path) -> None:
+        home.mkdir()
+        if os.geteuid() == 0:
+            run("apt-get", "update")
+        # Debian 12 has it in prometheus, and later releases in a package of its own.
+        packages = "?or(?name(^prometheus$),?name(^promtool$))"
+        run("env", "-C", home, "apt-get", "download", packages)
+        for package in home.glob("*.deb"):
+            run("dpkg-deb", "--extract", package, home)
+
+    return Path(shutil.which("promtool") or once("promtool", [], build) / "usr/bin/promtool")
 
 
 def chromium() -> Path:
