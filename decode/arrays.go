@@ -40,12 +40,16 @@ func (c *column) finish(n int) arrow.ArrayData {
 	case kindMap:
 		add(arrow.GetBytes(c.w32))
 		pair := []arrow.ArrayData{c.key.finish(c.key.n), c.elem.finish(c.key.n)}
-		entries := c.arrowType.(*arrow.MapType).Elem()
-		children = append(children, array.NewData(entries, c.key.n, []*memory.Buffer{nil}, pair, 0, 0))
+		children = append(children, c.entries(c.key.n, pair))
 	case kindOther:
 		return array.MakeArrayOfNull(memory.DefaultAllocator, c.arrowType, n).Data()
 	}
 	return array.NewData(c.arrowType, n, buffers, children, nulls, 0)
+}
+
+// entries joins a map's n keys and values.
+func (c *column) entries(n int, pair []arrow.ArrayData) arrow.ArrayData {
+	return array.NewData(c.arrowType.(*arrow.MapType).Elem(), n, []*memory.Buffer{nil}, pair, 0, 0)
 }
 
 // validity gives Arrow's bitmap, or nil if there are no nulls, and their number.

@@ -46,9 +46,10 @@ type column struct {
 	w32   []int32
 	bytes []byte
 	// keyID tells how the JSON key of the newest value was spelled.
-	keyID    uint64
-	kind     kind
-	required bool
+	keyID uint64
+	kind  kind
+	// A column of the upsert key is required, whatever the schema says.
+	required, isKey bool
 	// nulls has a bit set for each null. It ends at the last null, so other values do not touch it.
 	nulls []byte
 
@@ -198,6 +199,15 @@ func (c *column) field(name string) *column {
 	return c.byName[foldName(name)]
 }
 
+func (c *column) fieldNames() (names []string) {
+	for _, f := range c.fields {
+		if c.field(f.name) != nil {
+			names = append(names, f.name)
+		}
+	}
+	return names
+}
+
 func (c *column) hasOffsets() bool {
 	return c.kind == kindString || c.kind == kindBinary || c.kind == kindList || c.kind == kindMap
 }
@@ -245,10 +255,17 @@ func (c *column) appendNulls(count int) {
 
 func (c *column) appendNull() error {
 	if c.required {
-		return errors.New("column " + c.path + " is required, but is null")
+		return c.lacking("null")
 	}
 	c.appendNulls(1)
 	return nil
+}
+
+func (c *column) lacking(how string) error {
+	if c.isKey {
+		return errors.New("column " + c.path + " is in the upsert key, but is " + how)
+	}
+	return errors.New("column " + c.path + " is required, but is " + how)
 }
 
 func (c *column) isNull(row int) bool {
@@ -265,7 +282,7 @@ func (c *column) beginStruct() int {
 func (c *column) endStruct(row int) error {
 	for _, f := range c.musts {
 		if f.n <= row {
-			return errors.New("column " + f.path + " is required, but is missing")
+			return f.lacking("missing")
 		}
 	}
 	return nil

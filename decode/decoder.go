@@ -138,12 +138,23 @@ func (d *Decoder) adopt(schema *iceberg.Schema) error {
 	d.root = newColumn(known, arrow.StructOf(arrowSchema.Fields()...), declared)
 	d.maxRows = max(maxCells/max(known.tree.leaves, 1), 1)
 	known.tree.json.decoder = d
+	for _, name := range d.shared.opts.Key {
+		c := d.root.field(name)
+		if c == nil {
+			return stream.Usagef("--upsert-key: there is no column %q among those read (%s); name one of them, or add it with --schema",
+				name, excerpt(strings.Join(d.root.fieldNames(), ", ")))
+		}
+		if !c.required {
+			d.root.musts = append(d.root.musts, c)
+		}
+		c.required, c.isKey = true, true
+	}
 	return nil
 }
 
 // begin starts a call on the newest schema.
 func (d *Decoder) begin(ctx context.Context, chunk *stream.Chunk, emit stream.Emit) error {
-	d.ctx, d.chunk, d.emit, d.emitted = ctx, chunk, emit, 0
+	d.ctx, d.chunk, d.emit, d.emitted, d.spanless = ctx, chunk, emit, 0, false
 	if newest := d.shared.newest.Load(); newest != d.schema || d.grown() {
 		return d.adopt(newest)
 	}
@@ -166,15 +177,22 @@ func (d *Decoder) Decode(ctx context.Context, chunk *stream.Chunk, emit stream.E
 	if err := d.begin(ctx, chunk, emit); err != nil {
 		return err
 	}
+	return d.passes(chunk.Rejects, func() error {
+		d.bindConstants(chunk.Constants)
+		return layout.decode(d, chunk)
+	})
+}
+
+// passes emits the rejects and the records that read ends, reading again after each widening.
+func (d *Decoder) passes(rejects []stream.Reject, read func() error) error {
 	for {
 		d.startPass()
-		for _, r := range chunk.Rejects {
+		for _, r := range rejects {
 			if err := d.endRefused(r); err != nil {
 				return err
 			}
 		}
-		d.bindConstants(chunk.Constants)
-		if err := layout.decode(d, chunk); err != nil {
+		if err := read(); err != nil {
 			return err
 		}
 		if !d.grown() {

@@ -86,7 +86,7 @@ func (s *shape) observeConstants(sample []*stream.Chunk) {
 
 // firstReject says what is wrong with the first record of a sample that gave no schema.
 func firstReject(ctx context.Context, sample []*stream.Chunk, opts Options) (why string) {
-	opts.Frozen = true
+	opts.Frozen, opts.Key = true, nil
 	decoders, err := New(iceberg.NewSchema(0), opts)
 	if err != nil || len(sample) == 0 {
 		return ""

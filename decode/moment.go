@@ -6,7 +6,11 @@ import (
 	"time"
 )
 
-const secondsPerDay = 86400
+const (
+	secondsPerDay = 86400
+	// Dates keep to the years 1 to 9999, which every reader can show.
+	firstSecond, endSecond = -62135596800, 253402300800
+)
 
 // A moment is a date, a time of day or both. With a zone, sec is in UTC.
 type moment struct {
@@ -26,12 +30,11 @@ const (
 	provesMonthFirst
 )
 
-// inRange keeps to the years 1 to 9999, which every reader can show.
 func (m moment) inRange() bool {
 	if m.parts&hasDate == 0 {
 		return m.sec >= 0 && m.sec < secondsPerDay
 	}
-	return m.sec >= -62135596800 && m.sec < 253402300800
+	return m.sec >= firstSecond && m.sec < endSecond
 }
 
 // spell writes the moment in ISO 8601.

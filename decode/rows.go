@@ -24,6 +24,9 @@ type rows struct {
 	rejects    []stream.Reject
 	tombstones int
 	maxRows    int
+	// spanless says that the rows have no records of their own. numbered is emitArrow's buffer.
+	spanless bool
+	numbered []stream.Span
 
 	constants []constant
 	// unknown holds the present record's values that have no column.
@@ -98,25 +101,18 @@ func (d *Decoder) keepCell(c *column) {
 // endRow accepts the row being built or, if bad is not nil, rejects its record for that reason.
 // An error ends the decoding.
 func (d *Decoder) endRow(span stream.Span, bad error) error {
-	if bad == nil && len(d.constants)+len(d.root.musts)+len(d.unknown) > 0 {
-		bad = d.completeRow()
-	}
-	if bad != nil {
+	if bad = d.complete(bad, false); bad != nil {
 		return d.endRefused(d.chunk.Reject(span, bad.Error()))
 	}
-	return d.accept(span)
+	return d.accept(span, false)
 }
 
 // endDelete is endRow for a row that deletes its key, and so needs no other columns.
 func (d *Decoder) endDelete(span stream.Span, bad error) error {
-	if bad != nil {
+	if bad = d.complete(bad, true); bad != nil {
 		return d.endRow(span, bad)
 	}
-	d.unknown = d.unknown[:0]
-	if d.ended >= d.emitted {
-		d.deletes = append(extend(d.deletes, d.row()-len(d.deletes)), true)
-	}
-	return d.accept(span)
+	return d.accept(span, true)
 }
 
 // endTombstone passes over a record that has no value, and counts it.
@@ -139,10 +135,13 @@ func (d *Decoder) endRefused(r stream.Reject) error {
 	return nil
 }
 
-func (d *Decoder) accept(span stream.Span) error {
+func (d *Decoder) accept(span stream.Span, deletes bool) error {
 	if d.ended++; d.ended <= d.emitted {
 		d.dropRow()
 		return nil
+	}
+	if deletes {
+		d.deletes = append(extend(d.deletes, d.row()-len(d.deletes)), true)
 	}
 	if d.spans = append(d.spans, span); len(d.spans) >= d.maxRows {
 		return d.flush()
@@ -159,9 +158,13 @@ func (d *Decoder) dropRow() {
 	}
 }
 
-// completeRow adds constants where the record has no value of its own, checks for required
-// columns and, last, as the record is then known to be good, takes note of its new fields.
-func (d *Decoder) completeRow() error {
+// complete adds constants where the record has no value of its own, checks for required columns
+// and, last, as the record is then known to be good, takes note of its new fields. It gives the
+// reason to reject the record, which is bad if there was one already.
+func (d *Decoder) complete(bad error, deletes bool) error {
+	if bad != nil {
+		return bad
+	}
 	row := d.row()
 	for _, k := range d.constants {
 		c := k.column
@@ -174,6 +177,15 @@ func (d *Decoder) completeRow() error {
 				return err
 			}
 		}
+	}
+	if deletes {
+		d.unknown = d.unknown[:0]
+		for _, c := range d.root.musts {
+			if c.isKey && c.n <= row {
+				return c.lacking("missing")
+			}
+		}
+		return nil
 	}
 	if err := d.root.endStruct(row); err != nil || len(d.unknown) == 0 {
 		return err
@@ -208,8 +220,7 @@ func (d *Decoder) flush() error {
 	if d.grown() || d.row()+len(d.rejects)+d.tombstones == 0 {
 		return nil
 	}
-	d.emitted = d.ended
-	batch := stream.Batch{Schema: d.schema, Chunk: d.chunk, Tombstones: d.tombstones}
+	var batch stream.Batch
 	if n := d.row(); n > 0 {
 		columns := make([]arrow.Array, len(d.root.fields))
 		for i, c := range d.root.fields {
@@ -223,8 +234,18 @@ func (d *Decoder) flush() error {
 	if len(d.unchanged) > 0 {
 		batch.Unchanged = d.unchanged
 	}
+	return d.send(&batch)
+}
+
+// send emits rows, with the rejects and tombstones in hand.
+func (d *Decoder) send(batch *stream.Batch) error {
+	d.emitted = d.ended
+	batch.Schema, batch.Chunk, batch.Tombstones = d.schema, d.chunk, d.tombstones
 	if len(d.rejects) > 0 {
 		batch.Rejects = d.rejects
 	}
-	return d.emit(&batch)
+	if d.spanless {
+		batch.Spans = nil
+	}
+	return d.emit(batch)
 }

@@ -96,14 +96,16 @@ func (c *column) appendDecimal(unscaled decimal128.Num, scale int) error {
 }
 
 func spellDecimal(dst []byte, unscaled decimal128.Num, scale int) []byte {
-	if unscaled.Sign() < 0 {
-		dst, unscaled = append(dst, '-'), unscaled.Negate()
+	if fitsLong(unscaled) {
+		return placePoint(strconv.AppendInt(dst, int64(unscaled.LowBits()), 10), len(dst), scale)
 	}
-	start := len(dst)
-	if unscaled.HighBits() == 0 {
-		dst = strconv.AppendUint(dst, unscaled.LowBits(), 10)
-	} else {
-		dst = unscaled.BigInt().Append(dst, 10)
+	return placePoint(unscaled.BigInt().Append(dst, 10), len(dst), scale)
+}
+
+// placePoint divides the integer that is written at dst[start:] by 10^scale.
+func placePoint(dst []byte, start, scale int) []byte {
+	if dst[start] == '-' {
+		start++
 	}
 	if scale < 0 || scale > 2*38 {
 		return strconv.AppendInt(append(dst, 'e'), -int64(scale), 10)
