@@ -10,6 +10,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/duckdb/duckdb-go/v2"
 )
@@ -25,6 +26,10 @@ type Options struct {
 type DB struct {
 	*sql.DB
 	spill string
+
+	mu sync.Mutex
+	// owned are the connections behind table functions.
+	owned []*Conn
 }
 
 // Open starts a database. Close removes all that it spilled.
@@ -59,8 +64,15 @@ func Open(ctx context.Context, opts Options) (*DB, error) {
 
 // Close frees the database.
 func (db *DB) Close() error {
-	return errors.Join(db.DB.Close(), os.RemoveAll(db.spill))
+	var err error
+	for _, conn := range db.owned {
+		err = errors.Join(err, conn.Close())
+	}
+	return errors.Join(err, db.DB.Close(), os.RemoveAll(db.spill))
 }
+
+// Scratch is a folder for disposable files, which Close removes.
+func (db *DB) Scratch() string { return db.spill }
 
 // Ident quotes a name for SQL.
 func Ident(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
