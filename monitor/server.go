@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
@@ -61,7 +62,8 @@ func (m *Monitor) handler(loopback bool) http.Handler {
 			m.log.Debug("send the status", "error", err)
 		}
 	})
-	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, page, "page"+r.URL.Path) })
+	files, _ := fs.Sub(page, "page") // It fails only on a malformed name.
+	mux.Handle("GET /", http.FileServerFS(files))
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", contentPolicy)
