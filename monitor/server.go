@@ -124,7 +124,8 @@ type report struct {
 	Pipelines []status
 	Chosen    int
 	History   history
-	// Watermark and ValidThrough come from the data, and may lie beyond the years that JSON allows a time.
+	// Watermark and ValidThrough are in UTC. They come from the data, so their years may be too
+	// large for the JSON of a time.Time.
 	Watermark, ValidThrough string
 }
 
@@ -149,5 +150,5 @@ func eventTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
-	return t.UTC().Format(time.DateTime) + " UTC"
+	return t.UTC().Format(time.DateTime)
 }

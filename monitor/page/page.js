@@ -64,15 +64,17 @@ function backlogFigure({ Backlog: backlog, WaitingSeconds: waiting }) {
 
 function showFigures(report, p) {
   const lastCommit = p.LastCommit ? `${age(secondsSince(report, p.LastCommit))} ago` : "None yet";
-  const records = p.Decoded + p.Rejected;
-  const moment = (name, text) => (text ? [figure(name, text.slice(text.indexOf(" ") + 1, -4), `UTC on ${text.split(" ")[0]}`)] : []);
+  const moment = (name, text) => {
+    const [date, time] = text.split(" ");
+    return time ? [figure(name, time, `UTC on ${date}`)] : [];
+  };
   fill(
     "figures",
     figure("Rows committed", p.CommittedRows < 1e9 ? whole(p.CommittedRows) : compact(p.CommittedRows), `${size(p.Bytes)} read`),
     figure("Rows per second", compact(p.WriteRate.toFixed(2)), `${size(p.ByteRate)}/s of input`),
     backlogFigure(p),
     figure("Last commit", lastCommit, count(p.Checkpoints, "checkpoint"), p.State === "stalled" ? "bad" : ""),
-    figure("Rejects", whole(p.Rejected), p.Rejected ? `1 in ${count(Math.round(records / p.Rejected), "record")}` : "none", p.Rejected ? "warn" : ""),
+    figure("Rejects", whole(p.Rejected), `of ${compact(p.Decoded + p.Rejected)} records`, p.Rejected ? "warn" : ""),
     ...moment("Watermark", report.Watermark),
     ...moment("Complete through", report.ValidThrough),
   );
@@ -85,15 +87,18 @@ function bottleneck(p) {
   return blocked < PRESSURE ? "" : Object.keys(stages).reduce((a, b) => (stages[b] > stages[a] ? b : a));
 }
 
-function showStages(p) {
+function showStages(p, checkpoint) {
   const slowest = bottleneck(p);
   const stalled = p.State === "stalled";
   const tone = stalled ? "bad" : "warn";
+  // Time is counted when work ends, and a stalled commit has not ended.
+  const load = stalled ? { ...p.Load, commit: 1 } : p.Load;
+  const lastCommit = checkpoint ? `took ${duration(checkpoint.Seconds)}` : "none yet";
   const stage = (key, name, value) => {
-    if (!(key in p.Load)) return [];
+    if (!(key in load)) return [];
     const bar = element("div");
-    bar.style.width = percent(p.Load[key]);
-    const note = `${percent(p.Load[key])} ${key === "blocked" ? "blocked" : "busy"}`;
+    bar.style.width = percent(load[key]);
+    const note = `${percent(load[key])} ${key === "blocked" ? "blocked" : "busy"}`;
     const parts = [element("span", "muted", name), element("b", "", value), element("div", "meter", bar), element("small", "", note)];
     return [element("li", key === slowest ? tone : "", ...parts)];
   };
@@ -103,7 +108,7 @@ function showStages(p) {
     ...stage("decode", "Decode", rate(p.DecodeRate)),
     ...stage("transform", "SQL", rate(p.WriteRate)),
     ...stage("write", "Write", rate(p.WriteRate)),
-    ...stage("commit", "Commit", `${compact(Math.max(0, p.Written - p.CommittedRows))} waiting`),
+    ...stage("commit", "Commit", stalled ? "not landing" : lastCommit),
   );
   const name = slowest === "transform" ? "SQL" : slowest;
   say("pressure", slowest ? `Back-pressure from the ${name} stage` : "No back-pressure", slowest && tone);
@@ -163,8 +168,8 @@ function showTable(table, upkeep) {
   const runs = upkeep
     .filter((run, n) => upkeep.findIndex((other) => other.Task === run.Task) === n)
     .map((run) => {
-      const outcome = run.Error ? `failed: ${run.Error}` : `${count(run.Files, "file")} in ${duration(run.Seconds)}`;
-      return element("li", run.Error && "bad", element("span", "", `${run.Task}: ${outcome}`), element("small", "", clock(run.At)));
+      const outcome = run.Error ? ` failed: ${run.Error}` : `: ${count(run.Files, "file")} in ${duration(run.Seconds)}`;
+      return element("li", run.Error && "bad", element("span", "", run.Task + outcome), element("small", "", clock(run.At)));
     });
   fill("upkeep", ...(runs.length ? runs : [empty("li", "None has run in this process.")]));
 }
@@ -191,7 +196,7 @@ function show(report) {
   fill("source", p.Source);
   fill("sink", p.Sink);
   showFigures(report, p);
-  showStages(p);
+  showStages(p, history.Checkpoints?.at(-1));
   showCharts(p, history.Points);
   showCheckpoints(p, newestFirst(history.Checkpoints));
   showTable(p.Table, newestFirst(history.Upkeep));
