@@ -64,10 +64,6 @@ function backlogFigure({ Backlog: backlog, WaitingSeconds: waiting }) {
 
 function showFigures(report, p) {
   const lastCommit = p.LastCommit ? `${age(secondsSince(report, p.LastCommit))} ago` : "None yet";
-  const moment = (name, text) => {
-    const [date, time] = text.split(" ");
-    return time ? [figure(name, time, `UTC on ${date}`)] : [];
-  };
   fill(
     "figures",
     figure("Rows committed", p.CommittedRows < 1e9 ? whole(p.CommittedRows) : compact(p.CommittedRows), `${size(p.Bytes)} read`),
@@ -75,9 +71,9 @@ function showFigures(report, p) {
     backlogFigure(p),
     figure("Last commit", lastCommit, count(p.Checkpoints, "checkpoint"), p.State === "stalled" ? "bad" : ""),
     figure("Rejects", whole(p.Rejected), `of ${compact(p.Decoded + p.Rejected)} records`, p.Rejected ? "warn" : ""),
-    ...moment("Watermark", report.Watermark),
-    ...moment("Complete through", report.ValidThrough),
   );
+  const times = Object.entries({ Watermark: report.Watermark, "Complete through": report.ValidThrough });
+  fill("event-times", times.flatMap(([name, time]) => (time ? `${name} ${time} UTC` : [])).join(" · "));
 }
 
 // bottleneck names the stage that holds the source back, if one does.
