@@ -27,6 +27,8 @@ require (
 	modernc.org/sqlite v1.57.0
 )
 
+require github.com/ulikunitz/xz v0.5.17 // indirect
+
 require (
 	cloud.google.com/go v0.123.0 // indirect
 	filippo.io/edwards25519 v1.2.0 // indirect
