@@ -5,6 +5,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
+
+	"github.com/ingest-dev/ingest/stream"
 )
 
 // SchemaOf chooses a schema, all optional, that holds Arrow rows such as a query's result.
@@ -13,20 +15,19 @@ func SchemaOf(schema *arrow.Schema) (*iceberg.Schema, error) {
 	if err := root.observeArrow(schema); err != nil {
 		return nil, fmt.Errorf("choose the types of the columns: %w", err)
 	}
+	named := map[*shape]bool{}
+	for _, f := range schema.Fields() {
+		if named[root.field(f.Name)] {
+			return nil, stream.Usagef("choose the types of the columns: two are named %q, letter case aside; rename one", f.Name)
+		}
+		named[root.field(f.Name)] = true
+	}
 	return root.schema(), nil
 }
 
 // observeArrow takes note of the columns of Arrow rows. Those of no type become strings.
 func (s *shape) observeArrow(schema *arrow.Schema) error {
-	if err := s.observeType(&iceberg.StructType{FieldList: fieldsOf(schema.Fields())}); err != nil {
-		return err
-	}
-	for _, f := range schema.Fields() {
-		if err := s.field(f.Name).keep(); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.observeType(&iceberg.StructType{FieldList: fieldsOf(schema.Fields())})
 }
 
 func fieldsOf(fields []arrow.Field) []iceberg.NestedField {

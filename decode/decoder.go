@@ -217,8 +217,11 @@ func (d *Decoder) widen() error {
 	if err != nil {
 		return err
 	}
-	if wider.Equals(d.schema) && s.keepTypes.Swap(true) {
-		return errors.New("add columns: the schema came back without them; name the fields to read with --schema")
+	if wider.Equals(d.schema) {
+		if d.root.shape.tree.keepTypes {
+			return errors.New("add columns: the schema came back without them; name the fields to read with --schema")
+		}
+		s.keepTypes.Store(true)
 	}
 	s.newest.Store(wider)
 	return d.adopt(wider)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"runtime"
-	"strconv"
 
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
@@ -309,8 +308,8 @@ func (n number) evidence(text []byte) evidence {
 	case n.flags&padded != 0 && (n.flags&fractional == 0 || text[0] != '+'):
 		return seenText
 	case n.flags&fractional != 0:
-		if n.exp > 280 || n.flags&overlong != 0 && len(text)+n.exp > 300 {
-			if _, err := strconv.ParseFloat(view(text), 64); err != nil {
+		if n.exp > 280 || n.exp < -300 || n.flags&overlong != 0 && len(text)+n.exp > 300 {
+			if _, ok := n.parse(text, 64); !ok {
 				return seenText
 			}
 		}

@@ -32,11 +32,13 @@ const (
 )
 
 var (
-	pow10 = powers(10, 19)
-	pow5  = powers(5, 27)
+	pow10 = powers[uint64](10, 19)
+	pow5  = powers[uint64](5, 27)
+	// Those up to 10^22 are exact.
+	floatPow10 = powers[float64](10, 27)
 )
 
-func powers(base uint64, last int) (table [32]uint64) {
+func powers[T uint64 | float64](base T, last int) (table [32]T) {
 	table[0] = 1
 	for i := 1; i <= last; i++ {
 		table[i] = table[i-1] * base
@@ -141,9 +143,9 @@ func (n number) double() (f float64, ok bool) {
 	switch {
 	case n.flags&overlong != 0 || n.exp > 0 || n.exp < -27:
 		return 0, false
-	case n.mant == 0 || n.mant < 1<<53 && n.exp >= -19:
+	case n.mant == 0 || n.mant < 1<<53 && n.exp >= -22:
 		// Both operands are exact, so the quotient is rounded once.
-		f = float64(int64(n.mant)) / math.Pow10(-n.exp)
+		f = float64(int64(n.mant)) / floatPow10[-n.exp&31]
 	default:
 		// 10^k is 5^k × 2^k. One long division by 5^k gives 63 or 64 exact bits, and a remainder
 		// that breaks ties.
@@ -158,6 +160,12 @@ func (n number) double() (f float64, ok bool) {
 		f = float64(int64(q>>1|sticky)) * math.Float64frombits(uint64(1023+down-up-62+n.exp)<<52)
 	}
 	return math.Float64frombits(math.Float64bits(f) | uint64(n.flags&negative)<<63), true
+}
+
+// parse is the slow way to a float. It refuses a number that would become infinite or zero.
+func (n number) parse(text []byte, size int) (float64, bool) {
+	f, err := strconv.ParseFloat(view(text), size)
+	return f, err == nil && (f != 0 || n.mant == 0 && n.flags&overlong == 0)
 }
 
 const causeDigits = "has more digits after the point than the column holds"
@@ -251,8 +259,7 @@ func (c *column) appendRounded(n number, text []byte) error {
 		size, exactBelow, ok = 32, 1<<24, ok && math.Float64bits(f)&(1<<29-1) != 1<<28
 	}
 	if !ok {
-		var err error
-		if f, err = strconv.ParseFloat(view(text), size); err != nil {
+		if f, ok = n.parse(text, size); !ok {
 			return c.refuse(text, causeRange)
 		}
 	}

@@ -259,8 +259,10 @@ func (s *shape) observeType(t iceberg.Type) error {
 			return value
 		}
 		return s.key.observeType(t.KeyType)
-	case nil, iceberg.UnknownType:
+	case nil:
 		return nil
+	case iceberg.UnknownType:
+		return s.keep()
 	}
 	if s.known.Type == nil {
 		t = commonType(s.typ, t)
@@ -327,6 +329,8 @@ func (s *shape) asField(id *int) iceberg.NestedField {
 	f := s.known
 	f.ID, f.Name = *id, s.name
 	switch nested := s.seen & seenNested; {
+	case s.seen == seenName && s.typ != nil:
+		f.Type = s.typ
 	case nested == 0:
 		f.Type = commonType(s.typ, s.seen.primitive())
 	case s.typ != nil || s.seen&^seenName != nested:

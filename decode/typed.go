@@ -61,7 +61,7 @@ func (c *column) appendUint(v uint64) error {
 
 // appendFloat appends a float of 32 or 64 bits.
 func (c *column) appendFloat(f float64, size int) error {
-	if c.kind == kindDouble || c.kind == kindFloat && (size == 32 || math.Abs(f) <= math.MaxFloat32) {
+	if c.kind == kindDouble || c.kind == kindFloat && (size == 32 || float64(float32(f)) == f) {
 		c.pushFloat(f)
 		return nil
 	}
