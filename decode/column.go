@@ -66,6 +66,8 @@ type column struct {
 	keys          keyTable
 	// elem holds a list's elements or a map's values, and key a map's keys.
 	elem, key *column
+	// width counts the cells that one value takes, even if it is null.
+	width int
 
 	name, path string
 	typ        iceberg.Type
@@ -80,7 +82,7 @@ type column struct {
 func newColumn(s *shape, arrowType arrow.DataType, declared iceberg.Type) *column {
 	c := &column{
 		name: s.name, path: s.path, typ: s.known.Type, required: s.known.Required,
-		arrowType: arrowType, shape: s, dates: s.tree.dates,
+		arrowType: arrowType, shape: s, dates: s.tree.dates, width: 1,
 	}
 	c.kind, c.size, c.scale = kindOf(c.typ)
 	switch c.kind {
@@ -110,7 +112,7 @@ func (c *column) addFields(arrowType *arrow.StructType, declared iceberg.Type) {
 	for i, s := range c.shape.fields {
 		folded := foldName(s.name)
 		child := newColumn(s, arrowType.Field(i).Type, named[folded])
-		c.fields = append(c.fields, child)
+		c.fields, c.width = append(c.fields, child), c.width+child.width
 		if child.required {
 			c.musts = append(c.musts, child)
 		}
@@ -290,6 +292,7 @@ func (c *column) endStruct(row int) error {
 
 // endList appends a list of what was appended to elem since the last one.
 func (c *column) endList() {
+	c.shape.tree.listed += (c.elem.n - int(c.w32[c.n])) * c.elem.width
 	c.w32 = append(c.w32, int32(c.elem.n))
 	c.n++
 }

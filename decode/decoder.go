@@ -28,6 +28,10 @@ type Options struct {
 	DateFormat string
 	// Key is --upsert-key. With it a tombstone deletes; without it tombstones are counted.
 	Key []string
+	// Registry, if not nil, gives the schemas of messages that begin with a schema's id.
+	Registry *Registry
+	// CDC is --cdc: "" or "debezium". With it, records are change events, and rows are their after.
+	CDC string
 	// Widen gets the schema plus new fields, with meaningless ids, and returns the schema to use
 	// from now on. Calls come one at a time. Nil is the same as Frozen.
 	Widen func(ctx context.Context, wanted *iceberg.Schema) (*iceberg.Schema, error)
@@ -42,12 +46,15 @@ type format interface {
 	infer(ctx context.Context, root *shape, chunk *stream.Chunk) error
 }
 
-func formatOf(chunk *stream.Chunk, _ *Options) (format, error) {
+func formatOf(chunk *stream.Chunk, opts *Options) (format, error) {
+	if opts.CDC != "" && chunk.Layout != nil && chunk.Layout.Format() != JSON && chunk.Layout.Format() != Avro {
+		return nil, stream.Usagef("--cdc reads JSON and Avro, but %s is %s", chunk.Split, chunk.Layout.Format())
+	}
+	if chunk.Messages != nil || opts.CDC != "" {
+		return messages{}, nil
+	}
 	switch layout := chunk.Layout.(type) {
 	case nil:
-		if chunk.Messages != nil {
-			return jsonMessages{}, nil
-		}
 		return jsonLines{}, nil
 	case format:
 		return layout, nil
@@ -69,6 +76,8 @@ type Decoders struct {
 
 	logging sync.Mutex
 	logged  map[string]bool
+	// passedOver holds the kinds of change event that the log has named.
+	passedOver sync.Map
 }
 
 // New prepares to decode into schema.
@@ -136,7 +145,6 @@ func (d *Decoder) adopt(schema *iceberg.Schema) error {
 	known.tree.keepTypes = d.shared.keepTypes.Load()
 	d.schema, d.arrow, d.cache = schema, arrowSchema, map[any]any{}
 	d.root = newColumn(known, arrow.StructOf(arrowSchema.Fields()...), declared)
-	d.maxRows = max(maxCells/max(known.tree.leaves, 1), 1)
 	known.tree.json.decoder = d
 	for _, name := range d.shared.opts.Key {
 		c := d.root.field(name)

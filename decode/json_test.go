@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/iceberg-go"
+
 	"github.com/ingest-dev/ingest/stream"
 )
 
@@ -101,6 +103,24 @@ func TestDecodingAllocatesNothingPerValue(t *testing.T) {
 	}
 	if few, many := allocations(10), allocations(2000); many > few+10 {
 		t.Errorf("%v allocations for 10 rows, and %v for 2,000", few, many)
+	}
+}
+
+func TestSparseListsAreCutIntoSmallBatches(t *testing.T) {
+	var members []iceberg.NestedField
+	for i := range 500 {
+		members = append(members, optionalField(fmt.Sprint("f", i), prim.Bool))
+	}
+	d := decoderFor(t, numbered(optionalField("l", listType(structType(members...)))), Options{})
+	rows := 0
+	err := d.Decode(context.Background(), linesChunk(strings.Repeat(`{"l":[{}`+strings.Repeat(",{}", 99)+"]}\n", 100)), func(b *stream.Batch) error {
+		if rows += b.Len(); b.Len()*100*500 > 2*maxCells {
+			t.Errorf("a batch of %d rows", b.Len())
+		}
+		return nil
+	})
+	if err != nil || rows != 100 {
+		t.Errorf("%d rows, %v", rows, err)
 	}
 }
 

@@ -23,7 +23,6 @@ type rows struct {
 	unchanged  []stream.Cell
 	rejects    []stream.Reject
 	tombstones int
-	maxRows    int
 	// spanless says that the rows have no records of their own. numbered is emitArrow's buffer.
 	spanless bool
 	numbered []stream.Span
@@ -64,7 +63,7 @@ func (d *Decoder) clear() {
 	d.root.truncate(0)
 	clear(d.rejects)
 	d.spans, d.deletes, d.unchanged, d.rejects = d.spans[:0], d.deletes[:0], d.unchanged[:0], d.rejects[:0]
-	d.tombstones = 0
+	d.tombstones, d.root.shape.tree.listed = 0, 0
 }
 
 func (d *Decoder) bindConstants(constants []stream.Constant) {
@@ -143,7 +142,7 @@ func (d *Decoder) accept(span stream.Span, deletes bool) error {
 	if deletes {
 		d.deletes = append(extend(d.deletes, d.row()-len(d.deletes)), true)
 	}
-	if d.spans = append(d.spans, span); len(d.spans) >= d.maxRows {
+	if d.spans = append(d.spans, span); d.row()*d.root.width+d.root.shape.tree.listed >= maxCells {
 		return d.flush()
 	}
 	return nil

@@ -64,6 +64,8 @@ type shapeTree struct {
 	wasGrown  bool
 	hadLeaves int
 
+	// listed counts the cells within the lists and maps of the batch in hand.
+	listed int
 	// objects numbers the JSON objects that are observed.
 	objects int
 	json    parser

@@ -121,8 +121,8 @@ func textColumns(t testing.TB) *column {
 	return d.root
 }
 
-// checkText compares the conversions of a text with those of strconv, math/big and time.
-func checkText(t *testing.T, root *column, text string) {
+// compareText compares the conversions of a text with those of strconv, math/big and time.
+func compareText(t *testing.T, root *column, text string) {
 	root.truncate(0)
 	for _, c := range root.fields {
 		if err := c.appendText([]byte(text), textStyle{}); (err == nil) != (c.n == 1) && c.kind != kindList {
@@ -168,7 +168,7 @@ func TestTextAgreesWithTheStandardLibrary(t *testing.T) {
 			fmt.Sprint(r.NormFloat64()), fmt.Sprint(math.Float64frombits(r.Uint64())), fmt.Sprintf("%d.0", halfway), fmt.Sprintf("%d.001", halfway),
 			time.Unix(firstSecond+r.Int64N(endSecond-firstSecond), r.Int64N(1e6)*1e3).In(time.FixedZone("", (r.IntN(96)-48)*900)).Format(time.RFC3339Nano),
 		} {
-			checkText(t, root, text)
+			compareText(t, root, text)
 		}
 	}
 }
@@ -179,7 +179,7 @@ func FuzzText(f *testing.F) {
 	}
 	root := textColumns(f)
 	f.Fuzz(func(t *testing.T, text, layout string) {
-		checkText(t, root, text)
+		compareText(t, root, text)
 		if format, err := parseDateFormat(layout); err == nil {
 			if m, cause := format.read([]byte(text), unknownOrder, &dayCache{}); cause == "" && (m.nano < 0 || m.nano >= 1e9) {
 				t.Errorf("%q with the format %q: %+v", text, layout, m)
