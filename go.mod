@@ -27,7 +27,14 @@ require (
 	modernc.org/sqlite v1.57.0
 )
 
-require github.com/ulikunitz/xz v0.5.17 // indirect
+require (
+	github.com/hashicorp/errwrap v1.1.0 // indirect
+	github.com/hashicorp/go-multierror v1.1.1 // indirect
+	github.com/posener/complete v1.2.3 // indirect
+	github.com/riywo/loginshell v0.0.0-20200815045211-7d26008be1ab // indirect
+	github.com/ulikunitz/xz v0.5.17 // indirect
+	github.com/willabides/kongplete v0.4.0 // indirect
+)
 
 require (
 	cloud.google.com/go v0.123.0 // indirect
