@@ -9,6 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"net/url"
 	"path"
 	"regexp"
 	"slices"
@@ -93,4 +95,34 @@ func forgotten(base, next table.Metadata) (locations []string) {
 		}
 	}
 	return locations
+}
+
+// Locations names a table's new files. Use it in place of the table's own LocationProvider,
+// which takes locations for URLs, and so sends the files of "my data" to "my%20data".
+func Locations(tbl *table.Table) (table.LocationProvider, error) {
+	escaped := strings.NewReplacer("%", "%25", "#", "%23", "?", "%3F").Replace
+	props := maps.Clone(tbl.Properties())
+	for _, key := range []string{table.WriteDataPathKey, table.WriteMetadataPathKey} {
+		if folder, set := props[key]; set {
+			props[key] = escaped(folder)
+		}
+	}
+	provider, err := table.LoadLocationProvider(escaped(tbl.Location()), props)
+	return literalLocations{provider}, err
+}
+
+type literalLocations struct{ table.LocationProvider }
+
+func (l literalLocations) NewDataLocation(name string) string {
+	return literal(l.LocationProvider.NewDataLocation, name)
+}
+
+func (l literalLocations) NewMetadataLocation(name string) string {
+	return literal(l.LocationProvider.NewMetadataLocation, name)
+}
+
+// literal undoes the escapes of locate, and keeps those that name has of its own.
+func literal(locate func(string) string, name string) string {
+	location, _ := url.PathUnescape(locate(strings.ReplaceAll(name, "%", "%25")))
+	return location
 }
