@@ -35,7 +35,7 @@ func parseDateFormat(text string) (*dateFormat, error) {
 		}
 		used += layout[i : i+1]
 	}
-	has := func(any string) bool { return strings.ContainsAny(used, any) }
+	has := func(letters string) bool { return strings.ContainsAny(used, letters) }
 	if !has("Yy") && (has("mbBhdej") || !has("HI")) || has("I") != has("p") && !has("H") {
 		return nil, stream.Usagef("--date-format %q does not spell a whole date or time; write it as in '%%d/%%m/%%Y %%H:%%M:%%S' "+
 			"(%%I needs %%p), or give epoch, epoch_ms, epoch_us or epoch_ns", text)

@@ -78,15 +78,15 @@ func (r *dateReader) takeWord(word string) bool {
 	return true
 }
 
-func (r *dateReader) spaces() (any bool) {
+func (r *dateReader) spaces() (some bool) {
 	for r.take(' ') {
-		any = true
+		some = true
 	}
 	// Recent locale data puts a narrow no-break space before AM and PM.
 	if rest, ok := strings.CutPrefix(view(r.rest), "\u202f"); ok {
-		r.rest, any = r.rest[len(r.rest)-len(rest):], true
+		r.rest, some = r.rest[len(r.rest)-len(rest):], true
 	}
-	return any
+	return some
 }
 
 func (r *dateReader) atDigit() bool { return len(r.rest) > 0 && isDigit(r.rest[0]) }

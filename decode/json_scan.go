@@ -144,21 +144,25 @@ var (
 	errSurrogate = errors.New(`a string has half of a surrogate pair (\ud800 to \udfff), which is no character`)
 )
 
-// unquote appends the characters of a string, from i to its closing quote, to dst.
-func (p *parser) unquote(dst, b []byte, i int) ([]byte, int) {
-	first, ascii := len(dst), true
+// unquote appends the characters of a string, from i to its closing quote, to dst, which already
+// ends with the plain run b[start:i].
+func (p *parser) unquote(dst, b []byte, start, i int, ascii bool) ([]byte, int) {
 	for {
 		if at(b, i) != '\\' {
-			end, plain := plainRun(b, i)
-			dst, i, ascii = append(dst, b[i:end]...), end, ascii && plain
-			if at(b, i) == '"' {
-				if !ascii && !utf8.Valid(dst[first:]) {
-					return dst, p.fail(errEncoding)
+			if at(b, i) != '"' {
+				end, plain := plainRun(b, i)
+				if end == i {
+					return dst, p.badString(b, i)
 				}
-				return dst, i + 1
+				dst, i, ascii = append(dst, b[i:end]...), end, ascii && plain
+				continue
 			}
+			if !ascii && !utf8.Valid(b[start:i]) {
+				return dst, p.fail(errEncoding)
+			}
+			return dst, i + 1
 		}
-		if c := escapes[at(b, i+1)]; c != 0 && b[i] == '\\' {
+		if c := escapes[at(b, i+1)]; c != 0 {
 			dst, i = append(dst, c), i+2
 			continue
 		}
@@ -181,7 +185,7 @@ func (p *parser) text(b []byte, i int, buf *[]byte) ([]byte, int) {
 	if at(b, end) == '"' && (ascii || utf8.Valid(b[i+1:end])) {
 		return b[i+1 : end : end], end + 1
 	}
-	*buf, end = p.unquote((*buf)[:0], b, i+1)
+	*buf, end = p.unquote(append((*buf)[:0], b[i+1:end]...), b, i+1, end, ascii)
 	return *buf, end
 }
 

@@ -111,10 +111,11 @@ func (p *parser) unknown(s *column, row int, k *key, b []byte, i int) int {
 func (p *parser) value(c *column, b []byte, i int) int {
 	switch first := at(b, i); {
 	case first == '"' && c.kind == kindString:
-		if end, ascii := plainRun(b, i+1); ascii && at(b, end) == '"' {
-			c.bytes = append(c.bytes, b[i+1:end]...)
+		end, ascii := plainRun(b, i+1)
+		c.bytes = append(c.bytes, b[i+1:end]...)
+		if ascii && at(b, end) == '"' {
 			i = end + 1
-		} else if c.bytes, i = p.unquote(c.bytes, b, i+1); i < 0 {
+		} else if c.bytes, i = p.unquote(c.bytes, b, i+1, end, ascii); i < 0 {
 			return p.inColumn(c)
 		}
 		c.w32 = append(c.w32, int32(len(c.bytes)))
@@ -130,6 +131,8 @@ func (p *parser) value(c *column, b []byte, i int) int {
 		if m, size := readISO(b[i+1:], &c.day); size > 0 && at(b, i+1+size) == '"' && c.pushMoment(m) == "" {
 			return i + size + 2
 		}
+	case first == '{' && c.kind == kindStruct && c.musts == nil && c.shape.depth < stream.MaxNesting:
+		return p.object(c, c.beginStruct(), b, i)
 	}
 	return p.anyValue(c, b, i)
 }

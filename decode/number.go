@@ -2,7 +2,6 @@ package decode
 
 import (
 	"bytes"
-	"encoding/binary"
 	"math"
 	"math/bits"
 	"strconv"
@@ -51,16 +50,17 @@ func isDigit(b byte) bool { return b-'0' <= 9 }
 // readDigits appends the digits at b[i:] to mant, up to eight at a time, and returns their end.
 func readDigits(b []byte, i int, mant uint64) (uint64, int) {
 	for i+8 <= len(b) {
-		w := binary.LittleEndian.Uint64(b[i:]) ^ ones*'0'
+		w := word(b, i) ^ ones*'0'
 		n := bits.TrailingZeros64((w+ones*0x76|w)&highs) >> 3
 		// Shifting drops what follows the digits; three products then join ones, pairs and fours.
 		w = w << (uint(32-4*n) & 63) << (uint(32-4*n) & 63)
 		w = w * (10<<8 + 1) >> 8 & 0x00ff00ff00ff00ff
 		w = w * (100<<16 + 1) >> 16 & 0x0000ffff0000ffff
 		mant = mant*pow10[n&15] + w*(10000<<32+1)>>32
-		if i += n; n < 8 {
-			return mant, i
+		if n < 8 {
+			return mant, i + n
 		}
+		i += 8
 	}
 	for ; i < len(b) && isDigit(b[i]); i++ {
 		mant = mant*10 + uint64(b[i]-'0')
