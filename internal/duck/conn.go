@@ -122,7 +122,7 @@ func (c *Conn) CreateTable(ctx context.Context, name string, schema *iceberg.Sch
 	}
 	columns := make([]string, schema.NumFields())
 	for i, field := range schema.Fields() {
-		typeName, err := typeName(field.Type)
+		typeName, err := TypeName(field.Type)
 		if err != nil {
 			return nil, fmt.Errorf("column %s: %w", field.Name, err)
 		}

@@ -2,6 +2,7 @@ package duck
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -167,4 +168,28 @@ func (q *Query) deliver(options bindings.ArrowOptions, chunk bindings.DataChunk,
 	}
 	defer rows.Release()
 	return receive(rows)
+}
+
+// A Plan is one stage of DuckDB's planning, drawn as text.
+type Plan struct{ Name, Text string }
+
+// Plans gives a statement's parsed, optimized and physical plans.
+func (c *Conn) Plans(ctx context.Context, text string) ([]Plan, error) {
+	if _, err := c.ExecContext(ctx, "SET explain_output = 'all'"); err != nil {
+		return nil, err
+	}
+	rows, err := c.QueryContext(ctx, "EXPLAIN "+text)
+	if err != nil {
+		return nil, err
+	}
+	names := map[string]string{"logical_plan": "parsed", "logical_opt": "optimized", "physical_plan": "physical"}
+	var plans []Plan
+	for rows.Next() {
+		var key, drawing string
+		if err := rows.Scan(&key, &drawing); err != nil {
+			return nil, errors.Join(err, rows.Close())
+		}
+		plans = append(plans, Plan{Name: names[key], Text: drawing})
+	}
+	return plans, rows.Err()
 }

@@ -51,13 +51,13 @@ func (db *DB) Function(ctx context.Context, schema *iceberg.Schema, scan Scan) (
 	if err != nil {
 		return "", err
 	}
-	nulls, names := make([]string, schema.NumFields()), make([]string, schema.NumFields())
+	nulls := make([]string, schema.NumFields())
 	for i, field := range schema.Fields() {
-		name, err := typeName(field.Type)
+		name, err := TypeName(field.Type)
 		if err != nil {
 			return "", fmt.Errorf("column %s: %w", Ident(field.Name), err)
 		}
-		nulls[i], names[i] = "NULL::"+name, fmt.Sprintf("c%d AS %s", i, Ident(field.Name))
+		nulls[i] = "NULL::" + name
 	}
 	conn, err := db.Connect(ctx)
 	if err != nil {
@@ -88,7 +88,7 @@ func (db *DB) Function(ctx context.Context, schema *iceberg.Schema, scan Scan) (
 	if bindings.RegisterTableFunction(conn.native, function) == bindings.StateError {
 		return "", fmt.Errorf("DuckDB refused the table function %s", name)
 	}
-	return "SELECT " + strings.Join(names, ", ") + " FROM " + name + "()", nil
+	return "SELECT * FROM " + name + "()", nil
 }
 
 func (r *relation) close() {
@@ -158,8 +158,9 @@ func duckScanForget(slot unsafe.Pointer) {
 //export duckScanBind
 func duckScanBind(handle unsafe.Pointer) {
 	info := bindings.BindInfo{Ptr: handle}
-	for i, t := range recall[*relation](bindings.BindGetExtraInfo(info)).types {
-		bindings.BindAddResultColumn(info, fmt.Sprint("c", i), t)
+	r := recall[*relation](bindings.BindGetExtraInfo(info))
+	for i, t := range r.types {
+		bindings.BindAddResultColumn(info, r.fields.Field(i).Name, t)
 	}
 	// Taken for large, the rows are streamed through joins, in order, and not gathered for them.
 	bindings.BindSetCardinality(info, 1_000_000, false)

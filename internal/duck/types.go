@@ -132,8 +132,8 @@ func (m *mapper) structOf(t bindings.LogicalType) (iceberg.Type, error) {
 	return result, nil
 }
 
-// typeName spells an Iceberg type in DuckDB's SQL.
-func typeName(t iceberg.Type) (string, error) { return spell(t, "UUID") }
+// TypeName spells an Iceberg type in DuckDB's SQL.
+func TypeName(t iceberg.Type) (string, error) { return spell(t, "UUID") }
 
 // exportName spells the type to which a result is cast. DuckDB would hand over a UUID as text.
 func exportName(t iceberg.Type) (string, error) { return spell(t, "BLOB") }
