@@ -163,6 +163,18 @@ func (l *Layouts) findHeader(rows []headRow) int {
 	return 0
 }
 
+// logTitle names each title once, and no more than a screenful of them.
+func (l *Layouts) logTitle(name string, lines []byte) {
+	const most = 20
+	title := excerpt(string(bytes.Trim(lines, whiteSpace+",;|")))
+	l.logging.Lock()
+	defer l.logging.Unlock()
+	if len(l.titles) < most && !slices.Contains(l.titles, title) {
+		l.titles = append(l.titles, title)
+		slog.Info("passing over a title above the header", "file", name, "title", title)
+	}
+}
+
 // looksLikeData reports whether a header has its numbers and dates just where the next row has.
 // Years, or several dates in a row, are names.
 func (l *Layouts) looksLikeData(header, next headRow) bool {
@@ -270,7 +282,7 @@ func (l *Layouts) nameColumns(layout *csvLayout, name string, head []byte, rows 
 				strconv.Quote(excerpt(string(bytes.TrimSpace(head[first.start:first.next])))))
 		}
 		if at > 0 {
-			slog.Info("passing over a title above the header", "file", name, "title", excerpt(string(bytes.TrimSpace(head[:first.start]))))
+			l.logTitle(name, head[:first.start])
 		}
 		names, size, layout.fewest = first.cells, first.next, first.span
 		layout.remarks = l.findRemarks(head, first, rows)

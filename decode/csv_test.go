@@ -201,7 +201,7 @@ func checkFile(t *testing.T, name string, content []byte) {
 		if err != nil {
 			return
 		}
-		h := reap(t, decoderFor(t, schema, Options{Widen: acceptWider, Quiet: true}), chunks...)
+		h := reap(t, decoderFor(t, schema, Options{Widen: acceptWider}), chunks...)
 		if name == "in.json" && len(h.rejects) > 0 {
 			return // where a broken value ends is a guess
 		}

@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/apache/iceberg-go"
 
@@ -86,6 +87,9 @@ type Layouts struct {
 	format    string
 	delimiter byte
 	dates     *dateFormat
+
+	logging sync.Mutex
+	titles  []string
 }
 
 // NewLayouts checks the options.

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ingest-dev/ingest/storage"
 	"github.com/ingest-dev/ingest/stream"
 )
 
@@ -183,6 +184,9 @@ func (p *plan) verify(ctx context.Context, e *entry, m *memo) (bool, error) {
 func (p *plan) hasLeft(ctx context.Context, split string) (bool, error) {
 	if holds, checked := p.holds[split]; checked {
 		return !holds, nil
+	}
+	if storage.IsS3(split) && !slices.ContainsFunc(p.places, place.remote) {
+		return false, nil // this run knows no store to ask, and a download is a copy
 	}
 	e, err := p.stat(ctx, split)
 	holds := false

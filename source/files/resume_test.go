@@ -68,6 +68,7 @@ func TestEachFormatResumesAfterAnyChunk(t *testing.T) {
 			if x.expect(rows.String()); runs < 4 || !x.positions[x.path(name)].Done {
 				t.Errorf("after %d runs the position is %v", runs, x.positions)
 			}
+			x.crashAfter = 0
 			x.move(name, "moved-"+name)
 			x.load("moved-" + name)
 			x.expect(rows.String())
@@ -144,6 +145,15 @@ func TestAChangedFileStopsUntilItIsReset(t *testing.T) {
 	x.positions[x.path("in.csv")] = stream.Position{Offset: stream.Start}
 	x.load("in.csv")
 	x.expect(lines(5, 6) + lines(0, 6))
+}
+
+func TestAFileWithoutRecordsMayBeReplaced(t *testing.T) {
+	x := newTable(t)
+	x.write("in.csv", "name\n")
+	x.load("in.csv")
+	x.write("in.csv", "id\n0\n")
+	x.load("in.csv")
+	x.expect(lines(0, 1))
 }
 
 func TestALastLineThatWasStillBeingWrittenIsMended(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
@@ -73,9 +74,7 @@ func (s *Source) readFiles(ctx context.Context, feed stream.Feed) error {
 		Source: s, feed: feed, positions: stream.Positions{}, known: map[string]*memo{}, strays: map[string]string{},
 		prefetched: semaphore.NewWeighted(prefetchSize),
 	}
-	for split, position := range stored {
-		r.positions[split] = position
-	}
+	maps.Copy(r.positions, stored)
 	listing := s.listing
 	s.listing = nil
 	for attempt := 1; ; attempt, listing = attempt+1, nil {
@@ -261,16 +260,10 @@ func (r *run) sendText(ctx context.Context, f *file) error {
 	if err != io.EOF {
 		return err
 	}
-	if c.done() {
-		at = c.at
-	}
-	// What is left to store is a header without rows, a reset, or an end that came apart from its last bytes.
+	// What is left to store is a reset, or an end that came apart from its last bytes.
 	now := r.positions[f.path]
 	if stored, _ := markOf(now); stored == at && now.Offset >= 0 && (now.Done || !c.done()) {
 		return nil
-	}
-	if r.opts.Follow {
-		r.memo(f.path).seen = c.seen
 	}
 	return r.send(ctx, &stream.Chunk{Split: f.path}, at.position(f.stamp, c.done()))
 }
@@ -299,7 +292,7 @@ func (r *run) resumeText(ctx context.Context, f *file, from stream.Position) (*c
 			m.matched, m.seen = 0, trail{}
 		}
 		return c, errReplaced
-	case at.offset < header.offset: // the header has grown since
+	case at.offset < header.offset: // with more rows in sight, what was read has turned out to be a title
 		_, err := f.sumTo(ctx, &at, header.offset, nil)
 		c.jump(header, nil)
 		return c, err
