@@ -200,6 +200,8 @@ func (r commitRequest) apply(base version) (table.Metadata, error) {
 	}
 	next, err := table.UpdateTableMetadata(base.metadata, r.Updates, base.location)
 	switch {
+	case err == nil && next.LastSequenceNumber() < base.metadata.LastSequenceNumber(): // a branch's first snapshot, made long ago
+		return nil, conflict(errors.New("the snapshot's sequence number has been passed"))
 	case err == nil:
 		return next, nil
 	case overtaken(err):

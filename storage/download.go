@@ -17,6 +17,8 @@ const headSize = 128 << 10
 // ErrChanged says that an object was replaced while it was being read.
 var ErrChanged = errors.New("the object was replaced while it was being read")
 
+var errCutShort = errors.New("the transfer broke off")
+
 // A download reads one version of an object. ReadAt may be called from many goroutines.
 type download struct {
 	object
@@ -41,7 +43,7 @@ func (o objects) open(name string) (iceio.File, error) {
 		return fill(body, d.head)
 	})
 	if err != nil {
-		return nil, err
+		return nil, failure(err)
 	}
 	return d, nil
 }
@@ -83,7 +85,7 @@ func (d *download) span(c *client, start, end int64) (io.ReadCloser, error) {
 // fill reads bytes that are known to exist, so that any failure is a broken transfer.
 func fill(body io.Reader, p []byte) error {
 	if _, err := io.ReadFull(body, p); err != nil {
-		return fmt.Errorf("%w (%s)", io.ErrUnexpectedEOF, err.Error())
+		return fmt.Errorf("%w: %s", errCutShort, err.Error())
 	}
 	return nil
 }

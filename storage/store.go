@@ -28,6 +28,7 @@ type Store struct {
 	mu     sync.Mutex
 	props  map[string]string
 	client *client
+	signed bool // credentials have been found before
 }
 
 // NewStore makes a Store. renew, which may be nil, fetches properties with fresh credentials.
@@ -61,12 +62,22 @@ func s3Properties(props map[string]string) map[string]string {
 func (s *Store) connect(ctx context.Context) (*client, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var err error
-	if s.client == nil || s.client.stale() {
-		s.client, err = newClient(ctx, s.props)
+	if s.client != nil && !s.client.stale() {
+		return s.client, nil
 	}
-	return s.client, err
+	c, err := newClient(ctx, s.props)
+	if err != nil {
+		return nil, err
+	}
+	if c.anonymous != nil && s.signed {
+		return nil, fmt.Errorf("%w: %s", errNoRenewal, c.anonymous.Error())
+	}
+	s.client, s.signed = c, c.anonymous == nil
+	return c, nil
 }
+
+// errNoRenewal passes: a credentials file is being rewritten, or the service that issues them is down.
+var errNoRenewal = errors.New("the credentials could not be renewed")
 
 // reconnect finds credentials anew after refused was turned away, unless another request already has.
 func (s *Store) reconnect(ctx context.Context, refused *client) (*client, error) {
@@ -149,6 +160,7 @@ func IsOutage(err error) bool {
 		return isExpiry(err) || IsPassingStatus(answer.StatusCode)
 	}
 	return IsPassingStatus(response(err).StatusCode) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, errCutShort) || errors.Is(err, errNoRenewal) ||
 		is[*url.Error](err) || is[*net.OpError](err) || is[*xml.SyntaxError](err)
 }
 
