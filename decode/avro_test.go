@@ -183,6 +183,14 @@ func TestAvroSchemaThatUnfoldsWithoutMeasureIsRefused(t *testing.T) {
 	consume(t, numbered(optionalField("a", prim.String)), opts, topicChunk(framed(1, nil))).expect(t, nil, "past the limit")
 }
 
+func TestAvroUnionAsTheWholeRecord(t *testing.T) {
+	opts := knowing(t, `["null",`+numberSchema+`]`, `["null","int",`+numberSchema+`]`)
+	got := consume(t, nil, opts, topicChunk(framed(1, avroBytes(1, 5)), framed(1, avroBytes(0)), framed(2, avroBytes(0)), framed(1, avroBytes(2)), framed(1, nil)))
+	if got.expect(t, []string{`{"n":5}`}, "branch", "branch"); got.tombstones != 2 {
+		t.Errorf("%d tombstones, want 2", got.tombstones)
+	}
+}
+
 func TestFormatAvroRejectsJSON(t *testing.T) {
 	opts := knowing(t, `"long"`)
 	opts.Format = Avro

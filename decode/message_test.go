@@ -176,7 +176,7 @@ func TestJSONSchemaGivesItsTypes(t *testing.T) {
 		[]byte(`{"score":1,"at":"2026-01-02T03:04:05+01:00","home":{"zip":"12345","next":{"zip":"x"}},"tags":{"a":1},"loose":5,"day":1,"extra":true}`))))
 	got.expectColumns(t, "score double, at timestamptz, home struct<zip string, next struct<zip string>>, tags map<string, long>, "+
 		"unused boolean, day date, loose long, extra boolean")
-	got.expect(t, []string{`{"score":1,"at":"2026-01-02T02:04:05Z","home":{"zip":"12345","next":{"zip":"x"}},"tags":{"a":1},` +
+	got.expect(t, []string{`{"score":1.0,"at":"2026-01-02T02:04:05Z","home":{"zip":"12345","next":{"zip":"x"}},"tags":{"a":1},` +
 		`"unused":null,"day":"1970-01-02","loose":5,"extra":true}`})
 }
 

@@ -27,11 +27,11 @@ func jsonPayload(t *writerType, data []byte) payload {
 	return payload{typ: t, data: data}
 }
 
-// avroPayload takes an Avro value, and looks inside a union that only makes it optional.
+// avroPayload takes an Avro value, and looks inside a union unless its branches are columns.
 func avroPayload(t *writerType, data []byte) payload {
-	if t.sole() != t {
+	if t.wire == wireUnion {
 		r := newAvroReader(data)
-		if branch := r.branch(t); r.bad == nil {
+		if branch := r.branch(t); r.bad == nil && (branch.wire == wireNull || t.sole() != t) {
 			t, data = branch, data[r.at:]
 		}
 	}

@@ -24,15 +24,17 @@ const valueColumn = "value"
 
 func rowTypeOf(t *writerType) rowType {
 	row := rowType{typ: t}
+	if t.sole() != t {
+		row.bad = errAvroIndex // only a broken value leaves an optional type unopened
+		return row
+	}
 	if t.wire != wireUnion && (t.wire != wireRecord || t.meaning != meansItself) {
 		row.typ = &writerType{wire: wireRecord}
 		row.typ.add(valueColumn, t)
 	}
 	var walk typeWalk
 	row.columns, _ = walk.columnType(row.typ).(*iceberg.StructType)
-	if row.typeFacts = walk.typeFacts; row.columns == nil {
-		row.bad = errAvroIndex // only a broken value leaves an optional type unopened
-	}
+	row.typeFacts = walk.typeFacts
 	return row
 }
 
@@ -272,7 +274,7 @@ func (m *messageDecoder) appendMessageKey(key []byte) error {
 		if p, bad = m.opener.unframe(key); bad != nil {
 			return bad
 		}
-	case only == nil || p.typ != anyType:
+	case only == nil || p.typ != anyType && string(key) != "null":
 	case (first == '{' || first == '"') && scan.skip(p.data, 0, 0) == len(p.data):
 	case holdsBytes(only, key):
 		return only.appendBytes(key)
