@@ -38,7 +38,7 @@ func planChanges(ctx context.Context, s *session, cdc bool) *changes {
 		width, passes = width+1, fmt.Sprintf("coalesce(c%d::BOOLEAN, false)", width)
 	}
 	text = fmt.Sprintf("SELECT %s, %s FROM (\n%s\n) %s", q.picked(), passes, text, alias(width))
-	plan, err := planOf(ctx, conn, text, true)
+	plan, err := s.planOf(ctx, text, true)
 	if err != nil {
 		return c
 	}

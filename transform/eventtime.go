@@ -43,8 +43,8 @@ func newEventTime(ctx context.Context, s *session, opts Options) (*eventTime, er
 		}
 		expression = duck.Ident(expression)
 	}
-	conn, from := s.planner.conn, "\n) FROM ("+s.planner.scan+") input"
-	schema, err := conn.Describe("SELECT (" + expression + from)
+	conn := s.planner.conn
+	schema, err := conn.Describe("SELECT (" + expression + "\n) FROM whole_input input")
 	if err != nil || schema.NumFields() != 1 {
 		return nil, stream.Usagef("--event-time %s is not a column or an expression over one; %s\n%v", opts.EventTime, timeColumns(fields), err)
 	}
@@ -61,8 +61,8 @@ func newEventTime(ctx context.Context, s *session, opts Options) (*eventTime, er
 	if err != nil {
 		return nil, err
 	}
-	text := "SELECT epoch_us(TRY(CAST((" + expression + "\n) AS " + typeName + ")" + strings.Replace(from, ")", "))", 1)
-	plan, err := planOf(ctx, conn, text, true)
+	text := "SELECT epoch_us(TRY(CAST((" + expression + "\n) AS " + typeName + "))) FROM whole_input input"
+	plan, err := s.planOf(ctx, text, true)
 	if err != nil || plan.origins() == nil {
 		return nil, stream.Usagef("--event-time %s must give each row one time, from that row alone", opts.EventTime)
 	}

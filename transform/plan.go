@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -17,15 +19,19 @@ type operator struct {
 	Children    []*operator
 	Expressions []json.RawMessage
 
-	Function      struct{ Path []string }  `json:"qname"`
-	ColumnIndexes []struct{ Index uint64 } `json:"column_indexes"`
-	ProjectionIDs []int                    `json:"projection_ids"`
-	JoinType      string                   `json:"join_type"`
-	DistinctType  string                   `json:"distinct_type"`
-	All           bool                     `json:"setop_all"`
-	TableIndex    uint64                   `json:"table_index"`
-	CTEIndex      uint64                   `json:"cte_index"`
-	CTEName       string                   `json:"ctename"`
+	Scanned       struct{ Table string } `json:"function_data"`
+	ColumnIndexes []struct {
+		Index  uint64
+		Type   string            `json:"index_type"`
+		Fields []json.RawMessage `json:"child_indexes"`
+	} `json:"column_indexes"`
+	ProjectionIDs []int  `json:"projection_ids"`
+	JoinType      string `json:"join_type"`
+	DistinctType  string `json:"distinct_type"`
+	All           bool   `json:"setop_all"`
+	TableIndex    uint64 `json:"table_index"`
+	CTEIndex      uint64 `json:"cte_index"`
+	CTEName       string `json:"ctename"`
 }
 
 // An expression is what matters of one in a plan.
@@ -35,15 +41,32 @@ type expression struct {
 	Partitions, Orders []json.RawMessage
 }
 
-func planOf(ctx context.Context, conn *duck.Conn, text string, optimize bool) (*operator, error) {
+// standIn is an empty table with input's columns. DuckDB cannot write out a plan that scans Arrow.
+const standIn = "input_stand_in"
+
+// planOf plans a SELECT. With prune, it reads no column that it could do without.
+func (s *session) planOf(ctx context.Context, text string, prune bool) (plan *operator, err error) {
+	conn := s.analyst
+	if err := defineInput(ctx, conn, "FROM "+standIn, s.input); err != nil {
+		return nil, err
+	}
+	// Other optimizers would draw conclusions from the table's being empty.
+	var others string
+	if err := conn.QueryRowContext(ctx, "SELECT string_agg(name, ',') FROM duckdb_optimizers() WHERE name NOT IN ('unused_columns', 'cte_inlining')").Scan(&others); err != nil {
+		return nil, err
+	}
+	if _, err := conn.ExecContext(ctx, "SET disabled_optimizers = "+duck.Literal(others)); err != nil {
+		return nil, err
+	}
+	defer func() {
+		_, resetErr := conn.ExecContext(ctx, "RESET disabled_optimizers")
+		err = errors.Join(err, resetErr)
+	}()
 	var answer struct {
 		Message string `json:"error_message"`
 		Plans   []*operator
 	}
-	call := "json_serialize_plan(" + duck.Literal(text) + ", optimize := false)"
-	if optimize {
-		call = "json_serialize_plan(" + duck.Literal(text) + ", optimize := true)"
-	}
+	call := fmt.Sprintf("json_serialize_plan(%s, optimize := %t)", duck.Literal(text), prune)
 	var serialized []byte
 	if err := conn.QueryRowContext(ctx, "SELECT "+call+"::VARCHAR").Scan(&serialized); err != nil {
 		return nil, err
@@ -60,7 +83,7 @@ func planOf(ctx context.Context, conn *duck.Conn, text string, optimize bool) (*
 func (o *operator) name() string { return strings.TrimPrefix(o.Type, "LOGICAL_") }
 
 func (o *operator) readsInput() bool {
-	return o.name() == "GET" && slices.ContainsFunc(o.Function.Path, func(name string) bool { return strings.HasPrefix(name, duck.ScanPrefix) })
+	return o.name() == "GET" && o.Scanned.Table == standIn
 }
 
 func (o *operator) expressions() []expression {
@@ -75,7 +98,9 @@ func (o *operator) expressions() []expression {
 func (o *operator) columnsRead() (columns []int) {
 	if o.readsInput() {
 		for _, column := range o.ColumnIndexes {
-			columns = append(columns, int(column.Index))
+			if column.Index <= math.MaxInt32 { // Beyond lie rowid and its like.
+				columns = append(columns, int(column.Index))
+			}
 		}
 		if columns == nil {
 			return []int{0} // Even rows that are only counted come in some column.
@@ -222,7 +247,10 @@ func (o *operator) origins() (origins []origin) {
 	if o.readsInput() {
 		for i, column := range o.ColumnIndexes {
 			if len(o.ProjectionIDs) == 0 || slices.Contains(o.ProjectionIDs, i) {
-				origins = append(origins, origin{columns: []int{int(column.Index)}, copied: true})
+				origins = append(origins, origin{copied: column.Type == "FULL_READ" && len(column.Fields) == 0})
+				if column.Index <= math.MaxInt32 {
+					origins[len(origins)-1].columns = []int{int(column.Index)}
+				}
 			}
 		}
 		return origins

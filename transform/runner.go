@@ -32,15 +32,16 @@ func (s *session) newRunner(ctx context.Context) (*runner, error) {
 	if r.conn, err = s.connect(ctx); err != nil {
 		return nil, err
 	}
-	return r, r.define(ctx, s.input)
+	return r, defineInput(ctx, r.conn, r.scan, s.input)
 }
 
-func (r *runner) define(ctx context.Context, in *input) error {
-	view := r.scan
+// defineInput gives a connection the view input, and whole_input, which hides nothing.
+func defineInput(ctx context.Context, conn *duck.Conn, scan string, in *input) error {
+	columns := "*"
 	if len(in.hidden) > 0 {
-		view = "SELECT * EXCLUDE (" + strings.Join(in.hidden, ", ") + ") FROM (" + view + ")"
+		columns += " EXCLUDE (" + strings.Join(in.hidden, ", ") + ")"
 	}
-	_, err := r.conn.ExecContext(ctx, "CREATE OR REPLACE TEMP VIEW input AS "+view)
+	_, err := conn.ExecContext(ctx, fmt.Sprintf("CREATE OR REPLACE TEMP VIEW whole_input AS %s; CREATE OR REPLACE TEMP VIEW input AS SELECT %s FROM (%[1]s)", scan, columns))
 	return err
 }
 

@@ -22,6 +22,8 @@ type session struct {
 	query   *query
 	output  *iceberg.Schema
 	planner *runner
+	// analyst sees standIn as input.
+	analyst *duck.Conn
 
 	mu sync.Mutex
 	// closers run last to first.
@@ -95,6 +97,12 @@ func (s *session) bind(ctx context.Context, opts Options) (err error) {
 	if s.planner, err = s.newRunner(ctx); err != nil {
 		return err
 	}
+	if s.analyst, err = s.connect(ctx); err != nil {
+		return err
+	}
+	if _, err := s.analyst.CreateTable(ctx, standIn, s.input.schema); err != nil {
+		return err
+	}
 	conn := s.planner.conn
 	statements, err := conn.Statements(opts.SQL)
 	if err != nil {
@@ -132,14 +140,14 @@ func (s *session) bind(ctx context.Context, opts Options) (err error) {
 func (s *session) hideUnneededMetadata(ctx context.Context, text string) error {
 	for _, name := range s.input.metadata {
 		s.input.hidden = append(s.input.hidden, name)
-		if err := s.planner.define(ctx, s.input); err != nil {
+		if err := defineInput(ctx, s.planner.conn, s.planner.scan, s.input); err != nil {
 			return err
 		}
 		if s.planner.conn.Check(text) != nil {
 			s.input.hidden = s.input.hidden[:len(s.input.hidden)-1]
 		}
 	}
-	return s.planner.define(ctx, s.input)
+	return defineInput(ctx, s.planner.conn, s.planner.scan, s.input)
 }
 
 func (s *session) describe(ctx context.Context, text string, tree *tree) error {
@@ -160,13 +168,13 @@ func (s *session) describe(ctx context.Context, text string, tree *tree) error {
 		fields, q.picks = append(fields, field), append(q.picks, i)
 	}
 	q.schema = iceberg.NewSchema(0, fields...)
-	if q.plan, err = planOf(ctx, conn, text, false); err != nil {
+	if q.plan, err = s.planOf(ctx, text, false); err != nil {
 		return badSQL(err)
 	}
 	if len(q.plan.columnsRead()) == 0 {
 		return stream.Usagef("--sql does not read the source; select FROM input")
 	}
-	optimized, err := planOf(ctx, conn, text, true)
+	optimized, err := s.planOf(ctx, text, true)
 	if err != nil {
 		return badSQL(err)
 	}

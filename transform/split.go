@@ -50,7 +50,7 @@ func (s *split) hold(chunk *stream.Chunk, last int64) {
 		// The first chunk of a split may also be the one that gives it an identity.
 		if move.Split == chunk.Split && (before.Offset < 0 || before.ID != move.To.ID) {
 			before = stream.Position{ID: move.To.ID}
-			if move.To.Fingerprint == "" {
+			if chunk.Messages != nil || chunk.Split == stream.GeneratorSplit {
 				before.Offset = chunk.OffsetOf(stream.Span{})
 			}
 		}

@@ -12,14 +12,19 @@ const staleAfter = 2 * time.Second
 type clock struct {
 	delay, idle time.Duration
 	// arrival says that event time is the Kafka timestamp, which moves on while nothing arrives.
-	arrival bool
-	now     func() time.Time
+	kafka, arrival bool
+	// swept is when a source of files last found nothing new in any of them.
+	swept time.Time
+	now   func() time.Time
 }
 
 // isIdle asks for evidence: a timer alone cannot tell a silent split from one whose records are
-// held up on their way.
+// held up on their way. Files are read one after another, so none is held up while others go on.
 func (c *clock) isIdle(s *split, now time.Time) bool {
-	return s.at.Done || !s.caughtUp.IsZero() && s.caughtUp.Sub(s.heard) >= c.idle && now.Sub(s.caughtUp) <= max(c.idle, staleAfter)
+	if !c.kafka {
+		return c.swept.Sub(s.heard) >= c.idle
+	}
+	return s.caughtUp.Sub(s.heard) >= c.idle && now.Sub(s.caughtUp) <= max(c.idle, staleAfter)
 }
 
 // limit is the event time that all splits but one have reached, and never lies in the future, so

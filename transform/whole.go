@@ -11,9 +11,7 @@ import (
 // wholeInput runs a query once, when its source has ended.
 type wholeInput struct {
 	*held
-	// answered says that an earlier run's result is stored.
-	answered bool
-	zeros    []int64
+	zeros []int64
 }
 
 func newWholeInput(ctx context.Context, s *session, opts Options) (*wholeInput, error) {
@@ -21,20 +19,12 @@ func newWholeInput(ctx context.Context, s *session, opts Options) (*wholeInput, 
 	return &wholeInput{held: h}, err
 }
 
-func (w *wholeInput) resume(ctx context.Context, stored stream.Positions) error {
-	w.answered = false
-	for split, position := range stored {
-		w.answered = w.answered || !stream.Reserved(split) && position.Offset >= 0
-	}
+func (w *wholeInput) resume(ctx context.Context, _ stream.Positions) error {
 	return w.dropBefore(ctx, 1)
 }
 
 func (w *wholeInput) apply(_ context.Context, batch *stream.Batch, emit stream.Emit) error {
 	if batch.Len() > 0 {
-		if w.answered {
-			return stream.Usagef("--sql looks across rows (%s) and has already run over part of this input, so its result cannot be added to; "+
-				"add --overwrite to run it again over all the input", w.query.plan.across())
-		}
 		columns, err := w.input.columnsOf(batch)
 		if err != nil {
 			return err
@@ -53,7 +43,7 @@ func (w *wholeInput) apply(_ context.Context, batch *stream.Batch, emit stream.E
 func (*wholeInput) advance(*stream.Chunk) {}
 
 func (w *wholeInput) cut(ctx context.Context, cp *stream.Checkpoint, emit stream.Emit) error {
-	if !cp.Final || w.answered {
+	if !cp.Final {
 		return nil
 	}
 	if err := w.flush(); err != nil {

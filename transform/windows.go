@@ -54,7 +54,7 @@ type windows struct {
 
 func newWindows(ctx context.Context, s *session, opts Options) (w *windows, err error) {
 	w = &windows{
-		clock: clock{delay: opts.MaxDelay, idle: opts.Idle, arrival: opts.EventTime == "", now: time.Now},
+		clock: clock{delay: opts.MaxDelay, idle: opts.Idle, kafka: opts.Kafka, arrival: opts.EventTime == "", now: time.Now},
 		flags: fmt.Sprintf("--window %s --slide %s", opts.Window, opts.Slide),
 		atEnd: opts.Files,
 	}
@@ -87,7 +87,10 @@ func (w *windows) resume(ctx context.Context, stored stream.Positions) error {
 	w.splits = map[string]*split{}
 	for name, position := range stored {
 		if !stream.Reserved(name) {
-			w.splits[name] = newSplit(position)
+			s := newSplit(position)
+			// A file holds its open windows open until it has refilled them, however late its turn.
+			s.active, s.heard = !w.kafka && position.Offset < position.Read, w.now()
+			w.splits[name] = s
 		}
 	}
 	if w.stored.Fingerprint != "" {
@@ -203,7 +206,8 @@ func (w *windows) advance(chunk *stream.Chunk) {
 	renamed := w.renamed(chunk.Moves)
 	for i, m := range chunk.Moves {
 		s := w.split(m.Split)
-		if !s.active || chunk.HasRecords() && m.Split == chunk.Split {
+		// A file that is announced has something new.
+		if !s.active || chunk.HasRecords() && m.Split == chunk.Split || !w.kafka && m.CaughtUp.IsZero() {
 			s.heard = now
 		}
 		s.move(m)
@@ -211,6 +215,9 @@ func (w *windows) advance(chunk *stream.Chunk) {
 			s.read, s.marks, s.refused, s.newest = old.read, old.marks, old.refused, old.newest
 		}
 		s.active = m.To != (stream.Position{}) || m.From == m.To
+		if m.From == m.To && m.CaughtUp.After(w.swept) {
+			w.swept = m.CaughtUp
+		}
 		if s.caughtUp = m.CaughtUp; !s.caughtUp.IsZero() && s.caughtUp.Before(s.heard) {
 			s.heard = s.caughtUp
 		}
@@ -219,19 +226,20 @@ func (w *windows) advance(chunk *stream.Chunk) {
 
 // renamed finds the moves that take over the bytes of another path, and copies that split.
 func (w *windows) renamed(moves []stream.Move) map[int]*split {
-	if len(moves) < 2 {
+	if len(moves) < 2 || w.kafka {
 		return nil
 	}
-	left := map[string]*split{}
+	place := func(p stream.Position) [2]int64 { return [2]int64{p.Offset, p.Line} }
+	left := map[[2]int64]*split{}
 	for _, m := range moves {
-		if m.From.Fingerprint != "" && m.From.Fingerprint != m.To.Fingerprint {
-			left[m.From.Fingerprint] = new(*w.split(m.Split))
+		if m.From != m.To && m.From.Offset > 0 {
+			left[place(m.From)] = new(*w.split(m.Split))
 		}
 	}
 	renamed := map[int]*split{}
 	for i, m := range moves {
-		if m.From.Fingerprint != m.To.Fingerprint {
-			renamed[i] = left[m.To.Fingerprint]
+		if m.From != m.To {
+			renamed[i] = left[place(m.To)]
 		}
 	}
 	return renamed

@@ -30,9 +30,6 @@ import (
 // each valid until the following call, and then nil. stop, if set, ends the pass.
 type Scan func(columns []int) (next func() (arrow.RecordBatch, error), stop func())
 
-// ScanPrefix begins the name of every table function that Function makes.
-const ScanPrefix = "ingest_scan_"
-
 var functions atomic.Int64
 
 // A relation is the table function behind a Scan.
@@ -76,7 +73,7 @@ func (db *DB) Function(ctx context.Context, schema *iceberg.Schema, scan Scan) (
 		r.types = append(r.types, bindings.PreparedStatementColumnLogicalType(statement, bindings.IdxT(i)))
 	}
 
-	name := fmt.Sprint(ScanPrefix, functions.Add(1))
+	name := fmt.Sprint("input_", functions.Add(1))
 	function := bindings.CreateTableFunction()
 	defer bindings.DestroyTableFunction(&function)
 	bindings.TableFunctionSetName(function, name)
