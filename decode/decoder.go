@@ -24,6 +24,8 @@ type Options struct {
 	Declared *iceberg.Schema
 	// Frozen leaves unknown fields out, and names them once in the log.
 	Frozen bool
+	// Quiet does not log the fields that are left out.
+	Quiet bool
 	// DateFormat is --date-format: strftime directives, or epoch, epoch_ms, epoch_us or epoch_ns.
 	DateFormat string
 	// Key is --upsert-key. With it a tombstone deletes; without it tombstones are counted.
@@ -104,6 +106,9 @@ func (s *Decoders) evolves() bool {
 
 // leaveOut names a field that is not read, once. Ever-new names are not logged without end.
 func (s *Decoders) leaveOut(parent *column, name string) {
+	if s.opts.Quiet {
+		return
+	}
 	path := joinPath(parent.path, name)
 	s.logging.Lock()
 	defer s.logging.Unlock()
