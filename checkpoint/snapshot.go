@@ -12,6 +12,8 @@ import (
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
+
+	"github.com/ingest-dev/ingest/catalog"
 )
 
 // A commit is what all attempts at one change share.
@@ -120,7 +122,7 @@ func (at *Attempt) writeList(ctx context.Context, s *table.Snapshot, manifests [
 
 // writeMetadata writes a file into the table's metadata folder.
 func (h *Head) writeMetadata(ctx context.Context, name string, data []byte) (string, error) {
-	locations, err := h.Table.LocationProvider()
+	locations, err := catalog.Locations(h.Table)
 	if err != nil {
 		return "", err
 	}
