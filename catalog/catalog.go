@@ -217,6 +217,5 @@ func conflict(cause error) error { return fmt.Errorf("%w: %w", table.ErrCommitFa
 // that, and both iceberg-go and Java report it only in words.
 func overtaken(err error) bool {
 	text := err.Error()
-	return strings.Contains(text, "add snapshot with sequence number") || strings.Contains(text, "first-row-id is behind") ||
-		strings.Contains(text, "is behind table next-row-id")
+	return strings.Contains(text, "add snapshot with sequence number") || strings.Contains(text, "is behind table next-row-id")
 }

@@ -11,6 +11,8 @@ import (
 	icecat "github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 	"github.com/zeebo/xxh3"
+
+	"github.com/ingest-dev/ingest/storage"
 )
 
 // confine keeps clients from having the server read, write or purge files outside the warehouse.
@@ -92,10 +94,22 @@ func (s *server) postTable(r request) (any, error) {
 		return nil, invalid{errors.New("a new table needs a schema")}
 	}
 	metadata, err := s.stage(r.ctx, r.id, create)
+	if err == nil {
+		err = s.makeFolders(metadata)
+	}
 	if err != nil || create.Stage {
 		return r.answer(version{metadata: metadata}, err)
 	}
 	return r.answer(s.accept(r, version{}, metadata))
+}
+
+// makeFolders readies a new table's place on disk, since DuckDB writes there without making any.
+func (s *server) makeFolders(metadata table.Metadata) error {
+	folders := []string{metadataFolder(metadata), metadata.Location() + "/data"}
+	if err := s.confine(folders...); err != nil || storage.IsS3(s.warehouse) {
+		return err
+	}
+	return errors.Join(storage.MakeDir(storage.LocalPath(folders[0])), storage.MakeDir(storage.LocalPath(folders[1])))
 }
 
 func (s *server) postCommit(r request) (any, error) {
@@ -176,7 +190,11 @@ func buildMetadata(updates []table.Update) (table.Metadata, error) {
 		return nil, err
 	}
 	for _, update := range updates {
-		if err := update.Apply(builder); err != nil {
+		err := update.Apply(builder)
+		if err == nil && update.Action() == table.UpdateAddSchema && builder.CurrentSchema() == nil {
+			err = builder.SetCurrentSchemaID(lastAdded) // DuckDB adds the spec before it says so
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

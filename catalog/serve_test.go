@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -77,11 +78,15 @@ func TestAPurgeSparesARenamedTable(t *testing.T) {
 	lake.Audit("db.renamed", rig.Want{IDs: rig.IDs(0, 3)})
 }
 
-func TestBadRequestsGetTheirStatus(t *testing.T) {
+func TestRequestsGetTheirStatus(t *testing.T) {
 	lake := rig.Local(t)
 	lake.Create("db.events", "id int")
 	root, outside := rig.Serve(t, lake.Config, "")+"/v1", t.TempDir()
 	const columns = `"schema":{"type":"struct","fields":[{"id":1,"name":"a","type":"int","required":false}]}`
+	staged := `{"requirements":[{"type":"assert-create"}],"updates":[{"action":"assign-uuid","uuid":"0198a2c4-61b0-7c3e-9d55-3f1f0a6b7c11"},
+		{"action":"add-schema",` + columns + `},{"action":"add-spec","spec":{"spec-id":0,"fields":[]}},{"action":"set-default-spec","spec-id":0},
+		{"action":"add-sort-order","sort-order":{"order-id":0,"fields":[]}},{"action":"set-default-sort-order","sort-order-id":0},
+		{"action":"set-location","location":"` + lake.Config.Warehouse + `/staged"}]}`
 	for _, c := range []struct {
 		status     int
 		path, body string
@@ -95,6 +100,9 @@ func TestBadRequestsGetTheirStatus(t *testing.T) {
 		{404, "/db/tables/absent", `{}`},
 		{404, "/absent/tables", `{"name":"t",` + columns + `}`},
 		{409, "/db/tables", `{"name":"events",` + columns + `}`},
+		{200, "/db/tables/staged", staged},
+		{409, "/db/tables/staged", staged},
+		{400, "/db/tables/bare", `{"requirements":[{"type":"assert-create"}],"updates":[]}`},
 		{400, "/db/tables", `{"name":"t"}`},
 		{400, "/db/tables", `{"name":"..",` + columns + `}`},
 		{403, "/db/tables", `{"name":"t","location":"` + outside + `",` + columns + `}`},
@@ -115,6 +123,16 @@ func TestWithoutATokenWebPagesAreRefused(t *testing.T) {
 	}
 	_, reply := send("GET", url, "", "Host", "localhost:8181")
 	equal(t, reply, `{"namespaces":[]}`+"\n")
+}
+
+// exposed is a listener on loopback that claims to be on every interface.
+type exposed struct{ net.Listener }
+
+func (exposed) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4zero, Port: 8181} }
+
+func TestServingOtherMachinesNeedsAToken(t *testing.T) {
+	listener := exposed{must(net.Listen("tcp", "127.0.0.1:0"))}
+	refused(t, catalog.Serve(t.Context(), rig.Open(t, rig.Local(t).Config), listener, ""), "needs a token")
 }
 
 func TestTheServersKeysStayWithIt(t *testing.T) {
