@@ -103,6 +103,12 @@ func (r *run) round(ctx context.Context, listing []*entry) error {
 		return err
 	}
 	r.announce(listing, due)
+	if r.opts.Follow && len(due) > 1 {
+		// Windows must wait for a file whose turn has not come yet.
+		for _, e := range due {
+			moves = append(moves, stream.Move{Split: e.path, From: r.positions[e.path], To: r.positions[e.path]})
+		}
+	}
 	if len(moves) > 0 {
 		if err := r.feed.Send(ctx, &stream.Chunk{Split: moves[0].Split, Moves: moves}); err != nil {
 			return err
