@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"slices"
@@ -78,8 +79,16 @@ func connect(ctx context.Context, c Config) (*cluster, error) {
 		return nil, err
 	}
 	k := &cluster{Config: c, Client: client}
-	hungUp := func(err error) bool { return errors.As(err, new(*kgo.ErrFirstReadEOF)) }
-	err = retry.Do(ctx, "connect to Kafka at "+c.hosts(), func(err error) bool { return passing(err) && !hungUp(err) }, func() error {
+	// A broker that wants TLS or a login just hangs up, and does so every time.
+	hungUp := func(err error) bool { return errors.As(err, new(*kgo.ErrFirstReadEOF)) || errors.Is(err, io.EOF) }
+	hangUps := 0
+	again := func(err error) bool {
+		if hungUp(err) {
+			hangUps++
+		}
+		return passing(err) && hangUps < 4
+	}
+	err = retry.Do(ctx, "connect to Kafka at "+c.hosts(), again, func() error {
 		request := kmsg.NewPtrMetadataRequest()
 		request.Topics = []kmsg.MetadataRequestTopic{}
 		response, err := request.RequestWith(ctx, client)

@@ -73,6 +73,13 @@ type reply struct {
 	err      error
 }
 
+// An insistent broker is asked again at once if its connection was closed.
+type insistent struct{ *kgo.Broker }
+
+func (b insistent) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	return b.RetriableRequest(ctx, request)
+}
+
 // trickle paces the requests to a broker that has little to give, so that chunks are not tiny.
 const trickle = 40 * time.Millisecond
 
@@ -142,7 +149,7 @@ func (f *fetcher) launch(ctx context.Context) {
 				return
 			}
 			r := reply{broker: broker, sent: time.Now(), cursors: cursors}
-			if r.response, r.err = request.RequestWith(ctx, f.kafka.Broker(int(broker))); r.err == nil {
+			if r.response, r.err = request.RequestWith(ctx, insistent{f.kafka.Broker(int(broker))}); r.err == nil {
 				r.err = kerr.ErrorForCode(r.response.ErrorCode)
 			}
 			if r.err == nil {

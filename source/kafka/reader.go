@@ -140,7 +140,7 @@ func (r *reader) take(ctx context.Context, parts, gained layout) error {
 	if err != nil {
 		return err
 	}
-	fresh := r.fresh(stored)
+	fresh := r.fresh(stored) && len(r.fetcher.cursors) == 0
 	if !fresh {
 		parts = gained
 	}
