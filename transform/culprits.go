@@ -82,11 +82,9 @@ func (c *culprits) search(ctx context.Context, rows arrow.RecordBatch, bad func(
 		columns[column] = rows.Column(len(bookkeeping) + i)
 	}
 	var ids []int64
-	err := sieve(0, int(rows.NumRows()), func(from, to int) error {
-		var results parts
-		defer func() { results.release() }()
-		return c.planner.run(ctx, c.probe, columns, from, to, &results)
-	}, func(row int, reason string) {
+	var results parts
+	defer func() { results.release() }()
+	err := c.sift(ctx, c.planner, c.probe, columns, int(rows.NumRows()), &results, func(row int, reason string) {
 		ids = append(ids, rows.Column(int(rows.NumCols())-1).(*array.Int64).Value(row))
 		bad(row, reason)
 	})

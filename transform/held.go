@@ -150,7 +150,7 @@ func (h *held) rowsOf(window int64, sparing bool) string {
 
 // over makes input one window's rows for a SELECT.
 func (h *held) over(window int64, sparing bool, text string) string {
-	return "WITH input AS NOT MATERIALIZED (SELECT " + h.relation + h.rowsOf(window, sparing) + ") " + text
+	return "WITH input AS NOT MATERIALIZED (SELECT " + h.relation + h.rowsOf(window, sparing) + ") FROM (\n" + text + "\n)"
 }
 
 // flush makes all rows visible to queries.

@@ -29,6 +29,10 @@ func newPerRow(ctx context.Context, s *session, opts Options) (*perRow, error) {
 	if opts.Changes && p.changes.text == "" {
 		return nil, stream.Usagef("with --cdc, %s", onlyPlainQueries)
 	}
+	// DuckDB plans a query anew for each batch, so optimizers that rarely pay here are left out.
+	if err := onlyOptimizers(ctx, s.analyst, "expression_rewriter", "filter_pushdown", "unused_columns", "in_clause", "common_subexpressions", "cte_inlining", "deliminator", "unnest_rewriter"); err != nil {
+		return nil, err
+	}
 	w, err := p.take(ctx)
 	if err != nil {
 		return nil, badSQL(err)
@@ -92,9 +96,9 @@ func (p *perRow) run(ctx context.Context, batch, out *stream.Batch, results *par
 	if p.changes.cdc || len(batch.Unchanged) > 0 || slices.Contains(batch.Deletes, true) {
 		return p.changes.run(ctx, w, batch, columns, out, results)
 	}
-	return sieve(0, batch.Len(),
-		func(from, to int) error { return w.run(ctx, w.rows, columns, from, to, results) },
-		func(row int, reason string) { out.Rejects = append(out.Rejects, reject(batch, row, reason)) })
+	return p.sift(ctx, w.runner, w.rows, columns, batch.Len(), results, func(row int, reason string) {
+		out.Rejects = append(out.Rejects, reject(batch, row, reason))
+	})
 }
 
 func (*perRow) resume(context.Context, stream.Positions) error             { return nil }

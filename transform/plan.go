@@ -51,11 +51,7 @@ func (s *session) planOf(ctx context.Context, text string, prune bool) (plan *op
 		return nil, err
 	}
 	// Other optimizers would draw conclusions from the table's being empty.
-	var others string
-	if err := conn.QueryRowContext(ctx, "SELECT string_agg(name, ',') FROM duckdb_optimizers() WHERE name NOT IN ('unused_columns', 'cte_inlining')").Scan(&others); err != nil {
-		return nil, err
-	}
-	if _, err := conn.ExecContext(ctx, "SET disabled_optimizers = "+duck.Literal(others)); err != nil {
+	if err := onlyOptimizers(ctx, conn, "unused_columns", "cte_inlining"); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -78,6 +74,16 @@ func (s *session) planOf(ctx context.Context, text string, prune bool) (plan *op
 		return nil, errors.New(answer.Message)
 	}
 	return answer.Plans[0], nil
+}
+
+// onlyOptimizers turns off all others, for the whole database.
+func onlyOptimizers(ctx context.Context, conn *duck.Conn, names ...string) error {
+	var others string
+	if err := conn.QueryRowContext(ctx, "SELECT string_agg(name, ',') FROM duckdb_optimizers() WHERE name NOT IN ?", names).Scan(&others); err != nil {
+		return err
+	}
+	_, err := conn.ExecContext(ctx, "SET disabled_optimizers = "+duck.Literal(others))
+	return err
 }
 
 func (o *operator) name() string { return strings.TrimPrefix(o.Type, "LOGICAL_") }

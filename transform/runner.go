@@ -2,6 +2,7 @@ package transform
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -18,6 +19,9 @@ type runner struct {
 	// scan selects all of input's columns, the hidden ones too.
 	scan   string
 	fields *arrow.Schema
+
+	// screen is planned when it is first needed.
+	screen *screen
 
 	columns  []arrow.Array
 	from, to int
@@ -37,11 +41,11 @@ func (s *session) newRunner(ctx context.Context) (*runner, error) {
 
 // defineInput gives a connection the view input, and whole_input, which hides nothing.
 func defineInput(ctx context.Context, conn *duck.Conn, scan string, in *input) error {
-	columns := "*"
+	visible := scan
 	if len(in.hidden) > 0 {
-		columns += " EXCLUDE (" + strings.Join(in.hidden, ", ") + ")"
+		visible = "SELECT * EXCLUDE (" + strings.Join(in.hidden, ", ") + ") FROM (" + scan + ")"
 	}
-	_, err := conn.ExecContext(ctx, fmt.Sprintf("CREATE OR REPLACE TEMP VIEW whole_input AS %s; CREATE OR REPLACE TEMP VIEW input AS SELECT %s FROM (%[1]s)", scan, columns))
+	_, err := conn.ExecContext(ctx, fmt.Sprintf("CREATE OR REPLACE TEMP VIEW whole_input AS %s; CREATE OR REPLACE TEMP VIEW input AS %s", scan, visible))
 	return err
 }
 
@@ -80,6 +84,41 @@ func (r *runner) run(ctx context.Context, q *duck.Query, columns []arrow.Array, 
 	}
 	return err
 }
+
+// fewBad is how many bad rows of a batch are singled out with DuckDB's own message, before the
+// rest are screened.
+const fewBad = 3
+
+// sift runs the user's query q on the first n rows of columns, without those that fail alone.
+func (s *session) sift(ctx context.Context, r *runner, q *duck.Query, columns []arrow.Array, n int, results *parts, bad func(row int, reason string)) (err error) {
+	try := func(from, to int) error { return r.run(ctx, q, columns, from, to, results) }
+	found, next := 0, 0
+	err = sieve(0, n, func(from, to int) error {
+		if next = from; found == fewBad {
+			return errManyBad
+		}
+		return try(from, to)
+	}, func(row int, reason string) {
+		found++
+		bad(row, reason)
+	})
+	if !errors.Is(err, errManyBad) {
+		return err
+	}
+	if r.screen == nil {
+		r.screen = s.newScreen(ctx, r.conn)
+	}
+	kept := r.screen.pass(ctx, r, columns, next, n, bad)
+	if len(kept) == 0 {
+		return nil
+	}
+	if columns, err = gather(columns, kept); err != nil {
+		return err
+	}
+	return sieve(0, len(kept), try, func(i int, reason string) { bad(kept[i], reason) })
+}
+
+var errManyBad = errors.New("many rows fail")
 
 // sieve passes the rows [from, to) to try, in ranges and in order. Each row ends in one range that
 // succeeded, or is given to bad, having failed alone. One bad row in n costs about log2(n)+2 tries.

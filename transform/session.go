@@ -215,5 +215,8 @@ func (q *query) picked() string {
 
 // result is the SELECT of just the picked columns.
 func (q *query) result() string {
+	if len(q.picks) == q.width {
+		return q.text
+	}
 	return "SELECT " + q.picked() + " FROM (\n" + q.text + "\n) " + alias(q.width)
 }

@@ -119,7 +119,11 @@ func TestRowsThatFailAreRejectedAndTheRestGoOnInOrder(t *testing.T) {
 			all = append(all, event{id: i, k: "ok", v: "5"})
 			if i%every == every-1 {
 				all[i].v = "five"
-				rejects = append(rejects, fmt.Sprintf("t/0 offset %d: --sql: Conversion Error: Could not convert string 'five'", i))
+				reason := "Conversion Error: Could not convert string 'five'"
+				if len(rejects) >= fewBad {
+					reason = "the row's values make CAST(v AS INTEGER) fail"
+				}
+				rejects = append(rejects, fmt.Sprintf("t/0 offset %d: --sql: %s", i, reason))
 			} else {
 				rows = append(rows, fmt.Sprintf(`{"id":%d,"n":5}`, i))
 			}
@@ -132,6 +136,33 @@ func TestRowsThatFailAreRejectedAndTheRestGoOnInOrder(t *testing.T) {
 		r.wantRejects(rejects...)
 		if raw := r.committed.rejects[0].Raw; !slices.Equal(raw, batch.Chunk.Messages[every-1].Value) {
 			t.Errorf("the reject holds %s", raw)
+		}
+	}
+}
+
+func TestManyBadRowsFareAsEachWouldAlone(t *testing.T) {
+	var all []event
+	for i := range 40 {
+		all = append(all, event{id: i, k: []string{"1", "2", "x"}[i%3], v: []string{"1", "x", "200", "y"}[i%4]})
+	}
+	for _, sql := range []string{
+		"SELECT id, i.v::TINYINT AS n, tags FROM input i WHERE k <> 'x' AND k::INT = 1",
+		"SELECT id FROM input WHERE id % 5 > 0 AND v::INT > 1",
+		"SELECT id, CASE WHEN k = 'x' THEN error('no') ELSE if(k = '1', v::INT, 0) END AS n FROM input",
+		"SELECT * REPLACE (v::INT AS v), unnest([k::INT, 1]) AS u FROM input",
+		"SELECT id, n FROM (SELECT id, v::INT AS n FROM input)",
+	} {
+		r := start(t, Options{SQL: sql})
+		r.feed(batchOf(0, 0, all))
+		together := r.pending
+		r.pending = output{}
+		for _, e := range all {
+			r.send(0, e)
+		}
+		slices.SortFunc(together.rejects, func(a, b stream.Reject) int { return int(a.Offset - b.Offset) })
+		sameRow := func(a, b stream.Reject) bool { return a.Offset == b.Offset }
+		if len(together.rejects) <= fewBad || !slices.Equal(together.rows, r.pending.rows) || !slices.EqualFunc(together.rejects, r.pending.rejects, sameRow) {
+			t.Errorf("%s: together %v, alone %v", sql, together, r.pending)
 		}
 	}
 }

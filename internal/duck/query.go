@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -81,6 +82,11 @@ func (c *Conn) Show(text string) (*Query, error) {
 
 // Select plans a SELECT whose columns are cast, by position, to those of schema.
 func (c *Conn) Select(text string, schema *iceberg.Schema) (*Query, error) {
+	// DuckDB plans a query again whenever it runs, so casts that change nothing still cost.
+	m := &mapper{}
+	if own, err := c.describe(text, m); err == nil && !m.cast && slices.EqualFunc(own.Fields(), schema.Fields(), sameType) {
+		return c.plan(text, schema)
+	}
 	casts := make([]string, schema.NumFields())
 	for i, field := range schema.Fields() {
 		name, err := exportName(field.Type)
@@ -90,6 +96,12 @@ func (c *Conn) Select(text string, schema *iceberg.Schema) (*Query, error) {
 		casts[i] = fmt.Sprintf("CAST(#%d AS %s)", i+1, name)
 	}
 	return c.plan("SELECT "+strings.Join(casts, ", ")+" FROM (\n"+text+"\n)", schema)
+}
+
+func sameType(a, b iceberg.NestedField) bool {
+	nameA, errA := exportName(a.Type)
+	nameB, errB := exportName(b.Type)
+	return errA == nil && errB == nil && nameA == nameB
 }
 
 func (c *Conn) plan(text string, schema *iceberg.Schema) (*Query, error) {
