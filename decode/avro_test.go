@@ -120,6 +120,19 @@ func TestAvroTypesBecomeColumns(t *testing.T) {
 	}
 }
 
+func TestAvroLongsOfEveryLength(t *testing.T) {
+	for shift := range 64 {
+		for _, want := range []int{1 << shift, 1<<shift - 1, -1 << shift, -1<<shift - 1} {
+			for _, after := range [][]byte{nil, bytes.Repeat([]byte{255}, 9), make([]byte, 9)} {
+				r := newAvroReader(avroBytes(want, after))
+				if got := r.long(); got != int64(want) || len(r.data)-r.at != len(after) {
+					t.Errorf("%d was read as %d, ending at %d of %x", want, got, r.at, r.data)
+				}
+			}
+		}
+	}
+}
+
 func TestAvroSchemaChangesWidenTheTable(t *testing.T) {
 	opts := knowing(t,
 		avroRecord("R", "n", `"int"`, "old", `"string"`, "in", avroRecord("I", "a", `"float"`)),
@@ -197,11 +210,12 @@ func TestFormatAvroRejectsJSON(t *testing.T) {
 	consume(t, nil, opts, topicChunk(framed(1, avroBytes(1)), `{"value":2}`)).expect(t, []string{`{"value":1}`}, "--format avro")
 }
 
-// clickChunks holds the same records as Avro messages, JSON messages and JSON Lines.
+// clickChunks holds the same records as Avro and as JSON, in messages and in files.
 func clickChunks(t testing.TB) (*iceberg.Schema, Options, map[string]*stream.Chunk) {
-	opts := knowing(t, avroRecord("Click", "id", `"long"`, "at", logical("long", "timestamp-micros"), "user", `"int"`, "url", `"string"`,
+	schema := avroRecord("Click", "id", `"long"`, "at", logical("long", "timestamp-micros"), "user", `"int"`, "url", `"string"`,
 		"referrer", `["null","string"]`, "kind", `{"type":"enum","name":"K","symbols":["view","buy"]}`, "ok", `"boolean"`,
-		"price", `{"type":"bytes","logicalType":"decimal","precision":9,"scale":2}`, "score", `"double"`, "tags", `{"type":"array","items":"string"}`))
+		"price", `{"type":"bytes","logicalType":"decimal","precision":9,"scale":2}`, "score", `"double"`, "tags", `{"type":"array","items":"string"}`)
+	opts := knowing(t, schema)
 	var records, objects []any
 	for i := range 2000 {
 		records = append(records, framed(1, avroBytes(i*7919, 1767225600_000_000+i, i%999, fmt.Sprint("https://example.com/page/", i),
@@ -213,6 +227,15 @@ func clickChunks(t testing.TB) (*iceberg.Schema, Options, map[string]*stream.Chu
 		objects = append(objects, row)
 	}
 	chunks["json"], chunks["lines"] = topicChunk(objects...), linesChunk(got.rows...)
+	blocks := []byte{}
+	for _, r := range records {
+		blocks = append(blocks, r.([]byte)[frameSize:]...)
+	}
+	file, err := cutContainer(containerOf(schema, "null", len(records), blocks), math.MaxInt32)
+	if err != nil {
+		t.Fatal(err)
+	}
+	chunks["file"] = file[0]
 	return got.schema, opts, chunks
 }
 

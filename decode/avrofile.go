@@ -102,56 +102,76 @@ func (f *avroFile) Cut(data []byte, _ bool) (int, stream.Layout, error) {
 
 var avroBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
-func (f *avroFile) each(chunk *stream.Chunk, visit func(*record) error) error {
+// A blockReader goes through the records of one chunk.
+type blockReader struct {
+	*avroFile
+	visit func(*record) error
+	// decoder, if set, takes good records straight from their block, and leaves the rest to visit.
+	decoder *messageDecoder
+	record  record
+	records int32
+}
+
+func (b *blockReader) each(chunk *stream.Chunk) error {
 	buf := avroBuffers.Get().(*[]byte)
 	defer avroBuffers.Put(buf)
-	var rec record
-	next := func(value payload, bad error) error {
-		rec.value, rec.bad = value, bad
-		err := visit(&rec)
-		rec.span = stream.Span{Start: rec.span.Start + 1, End: rec.span.Start + 1}
-		return err
-	}
 	for data := chunk.Data; ; {
-		count, packed, n, err := f.block(data)
+		count, packed, n, err := b.block(data)
 		if n == 0 {
 			return err
 		}
 		data = data[n:]
-		rest, bad := f.inflate(buf, packed)
-		if bad != nil {
-			rest = packed
-		} else if rest, bad, err = f.eachInBlock(rest, &count, next); err != nil {
-			return err
+		if records, bad := b.inflate(buf, packed); bad != nil {
+			err = b.damaged(packed, count, bad)
+		} else {
+			err = b.eachInBlock(records, count)
 		}
-		if bad != nil {
-			bad = fmt.Errorf("an Avro block is damaged, with %d of its records unread: %w", count, bad)
-			if err := next(payload{typ: nullType, avro: true, data: rest}, bad); err != nil {
-				return err
-			}
+		if err != nil {
+			return err
 		}
 	}
 }
 
-// eachInBlock counts down the records that it visits. If the block is damaged, it gives the bytes
-// that it could not read, and why.
-func (f *avroFile) eachInBlock(data []byte, count *int64, visit func(payload, error) error) (rest []byte, bad, err error) {
+func (b *blockReader) eachInBlock(data []byte, count int64) error {
 	r := newAvroReader(data)
-	if *count > int64(r.spare) {
-		return data, errAvroItems, nil
+	if count > int64(r.spare) {
+		return b.damaged(data, count, errAvroItems)
 	}
-	for ; *count > 0; *count-- {
-		start := r.at
+	for ; count > 0; count-- {
+		var err error
 		r.spare += spareItems
-		if r.skip(f.typ, 0); r.bad != nil {
-			return data[start:], r.bad, nil
+		start := r.at
+		if m := b.decoder; m != nil && m.takeAvro(b.typ, &r) {
+			err = m.accept(b.advance(), false)
+		} else if r.skip(b.typ, 0); r.bad == nil {
+			err = b.next(avroPayload(b.typ, data[start:r.at]), nil)
+		} else {
+			return b.damaged(data[start:], count, r.bad)
 		}
-		if err := visit(avroPayload(f.typ, data[start:r.at]), nil); err != nil {
-			return nil, nil, err
+		if err != nil {
+			return err
 		}
 	}
-	rest = data[r.at:]
-	return rest, r.end(nil), nil
+	if r.at < len(data) {
+		return b.damaged(data[r.at:], 0, errAvroLong)
+	}
+	return nil
+}
+
+// advance gives the span of the next record.
+func (b *blockReader) advance() stream.Span {
+	b.records++
+	return stream.Span{Start: b.records - 1, End: b.records - 1}
+}
+
+func (b *blockReader) next(value payload, bad error) error {
+	b.record = record{span: b.advance(), value: value, bad: bad}
+	return b.visit(&b.record)
+}
+
+func (b *blockReader) damaged(rest []byte, unread int64, why error) error {
+	why = fmt.Errorf("an Avro block is damaged, with %d of its records unread: %w", unread, why)
+	return b.next(payload{typ: nullType, avro: true, data: rest}, why)
 }
 
 // An inflater gives a block's records, for which it may use and grow *buf.

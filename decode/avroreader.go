@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 
 	"github.com/ingest-dev/ingest/stream"
 )
@@ -61,6 +62,23 @@ func (r *avroReader) end(refused error) error {
 }
 
 func (r *avroReader) long() int64 {
+	if r.at < len(r.data) && r.data[r.at] < 0x80 {
+		u := int64(r.data[r.at])
+		r.at++
+		return u>>1 ^ -(u & 1)
+	}
+	if r.at+8 <= len(r.data) {
+		w := binary.LittleEndian.Uint64(r.data[r.at:])
+		if ends := ^w & highs; ends != 0 {
+			// Drop what follows the last byte, then close the gaps that the high bits leave.
+			r.at += bits.TrailingZeros64(ends)>>3 + 1
+			w &= (ends ^ (ends - 1)) &^ highs
+			w = w&0x007f007f007f007f | w&0x7f007f007f007f00>>1
+			w = w&0x00003fff00003fff | w&0x3fff00003fff0000>>2
+			w = w&0x000000000fffffff | w&0x0fffffff00000000>>4
+			return int64(w>>1) ^ -int64(w&1)
+		}
+	}
 	var u uint64
 	for at, shift := r.at, uint(0); at < len(r.data); shift += 7 {
 		b := r.data[at]

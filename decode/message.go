@@ -32,6 +32,7 @@ type opener struct {
 	opts *Options
 	// failed is an error of the registry, which ends the decoding.
 	failed error
+	record record
 
 	// The next value mostly has the schema of the last.
 	id     uint32
@@ -46,19 +47,19 @@ type opener struct {
 
 // each opens the records of a chunk.
 func (o *opener) each(chunk *stream.Chunk, visit func(*record) error) error {
-	var rec record
 	text := func(span stream.Span, bad error) error {
-		rec = record{span: span, value: nullPayload, bad: bad}
+		rec := &o.record
+		*rec = record{span: span, value: nullPayload, bad: bad}
 		if value := chunk.Data[span.Start:span.End]; len(value) > stream.MaxRecordSize {
 			rec.bad = errRecordSize
 		} else if bad == nil {
 			rec.value = o.unwrap(value, true)
 		}
-		return visit(&rec)
+		return visit(rec)
 	}
 	switch layout := chunk.Layout.(type) {
 	case *avroFile:
-		return layout.each(chunk, visit)
+		return (&blockReader{avroFile: layout, visit: visit}).each(chunk)
 	case jsonValues:
 		var p parser
 		return p.eachValue(chunk.Data, func(b []byte) int { return p.skip(b, 0, 0) }, text)
@@ -69,22 +70,28 @@ func (o *opener) each(chunk *stream.Chunk, visit func(*record) error) error {
 		}
 	}
 	for i := range chunk.Messages {
-		m := &chunk.Messages[i]
-		rec.span, rec.key = stream.Span{Start: int32(i), End: int32(i)}, m.Key
-		if rec.value, rec.bad = o.openValue(m.Value); o.failed != nil {
-			return o.failed
-		}
-		if err := visit(&rec); err != nil {
+		if err := o.visitMessage(chunk, i, visit); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func (o *opener) visitMessage(chunk *stream.Chunk, i int, visit func(*record) error) error {
+	m, rec := &chunk.Messages[i], &o.record
+	rec.span, rec.key = stream.Span{Start: int32(i), End: int32(i)}, m.Key
+	if rec.value, rec.bad = o.openValue(m.Value); o.failed != nil {
+		return o.failed
+	}
+	return visit(rec)
+}
+
 // frameSize is the length of Confluent's header: a zero byte, and the id of the writer's schema.
 const frameSize = 5
 
 func isFramed(b []byte) bool { return len(b) >= frameSize && b[0] == 0 }
+
+func schemaID(framed []byte) uint32 { return binary.BigEndian.Uint32(framed[1:]) }
 
 var (
 	errNoRegistry = errors.New("the message begins with a zero byte, as those written through a schema registry do; " +
@@ -115,7 +122,7 @@ func (o *opener) unframe(b []byte) (payload, error) {
 		return nullPayload, errNoRegistry
 	}
 	// A schema that is bad may only be unknown as yet, so the registry decides when to ask again.
-	if id := binary.BigEndian.Uint32(b[1:]); o.schema == nil || o.id != id || o.schema.bad != nil {
+	if id := schemaID(b); o.schema == nil || o.id != id || o.schema.bad != nil {
 		o.id = id
 		if o.schema, o.failed = o.opts.Registry.schema(o.ctx, id); o.failed != nil {
 			return nullPayload, o.failed
@@ -138,13 +145,21 @@ func trimJSON(b []byte) []byte {
 	return b[recordStart(b, 0):]
 }
 
+func mayBeWrapper(b []byte) bool {
+	i := skipSpace(b, 1)
+	if i+8 > len(b) {
+		return false
+	}
+	first := b[i : i+8]
+	return string(first) == `"schema"` || string(first) == `"payload`
+}
+
 // unwrap opens Kafka Connect's {"schema": …, "payload": …}, and takes other JSON as it is. Only
 // where Connect is expected does a null schema make a wrapper, or a bare null a tombstone.
 func (o *opener) unwrap(b []byte, expected bool) payload {
 	b = trimJSON(b)
 	plain := payload{typ: anyType, data: b}
-	first := b[min(skipSpace(b, 1), len(b)):]
-	if !bytes.HasPrefix(first, []byte(`"schema"`)) && !bytes.HasPrefix(first, []byte(`"payload"`)) {
+	if !mayBeWrapper(b) {
 		if expected {
 			return jsonPayload(anyType, b)
 		}

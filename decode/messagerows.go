@@ -1,9 +1,7 @@
 package decode
 
 import (
-	"encoding/binary"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -87,7 +85,57 @@ func (messages) decode(d *Decoder, chunk *stream.Chunk) error {
 		d.cache[messages{}] = m
 	}
 	m.opener.ctx, m.opener.failed = d.ctx, nil
-	return m.opener.each(chunk, m.decodeRecord)
+	defer func() { m.opener.record = record{} }()
+	if d.shared.opts.CDC != "" {
+		return m.opener.each(chunk, m.decodeRecord)
+	}
+	if file, ok := chunk.Layout.(*avroFile); ok {
+		return (&blockReader{avroFile: file, visit: m.decodeRecord, decoder: m}).each(chunk)
+	}
+	return m.decodeMessages(chunk)
+}
+
+// takeAvro makes a complete row of the record at r, if lastPlan is for its type and it is good.
+// Otherwise it leaves r and the columns as they were.
+func (m *messageDecoder) takeAvro(t *writerType, r *avroReader) bool {
+	if !m.plansFor(t) {
+		return false
+	}
+	at, spare := r.at, r.spare
+	if bad := m.lastPlan.avro.appendRow(r, m.row()); r.bad == nil && m.complete(bad, false) == nil {
+		return true
+	}
+	r.at, r.spare, r.bad = at, spare, nil
+	m.dropRow()
+	return false
+}
+
+// decodeMessages takes a short way for plain JSON, and for Avro of the last message's schema.
+func (m *messageDecoder) decodeMessages(chunk *stream.Chunk) error {
+	o, p := &m.opener, &m.root.shape.tree.json
+	takesJSON := o.opts.Format != Avro
+	for i := range chunk.Messages {
+		var err error
+		value, span := chunk.Messages[i].Value, stream.Span{Start: int32(i), End: int32(i)}
+		switch fits := len(value) <= stream.MaxRecordSize; {
+		case fits && takesJSON && at(value, 0) == '{' && !mayBeWrapper(value):
+			err = m.endRow(span, p.whole(value, p.record(value, 0)))
+		case fits && isFramed(value) && schemaID(value) == o.id && o.schema != nil && o.schema.avro && m.plansFor(o.schema.typ):
+			r := newAvroReader(value[frameSize:])
+			err = m.endRow(span, r.end(m.lastPlan.avro.appendRow(&r, m.row())))
+		default:
+			err = o.visitMessage(chunk, i, m.decodeRecord)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// plansFor reports whether lastPlan reads every value of an Avro type.
+func (m *messageDecoder) plansFor(t *writerType) bool {
+	return t != nil && t == m.lastType && t.wire == wireRecord && m.lastPlan.bad == nil
 }
 
 func newMessageDecoder(d *Decoder) *messageDecoder {
@@ -215,96 +263,4 @@ func (m *messageDecoder) appendValue(c *column, p payload) (bad error) {
 	}
 	r := newAvroReader(p.data)
 	return r.end(step.append(&r))
-}
-
-func (m *messageDecoder) decodeTombstone(rec *record) error {
-	// Debezium's tombstone only follows its delete, and is all that a file's null can be.
-	if len(m.keys) == 0 || rec.key == nil && m.opener.opts.CDC != "" {
-		m.endTombstone()
-		return nil
-	}
-	if bad := m.appendMessageKey(rec.key); bad != nil {
-		return m.reject(rec, fmt.Errorf("cannot tell which row the tombstone deletes: %w", bad))
-	}
-	return m.endDelete(rec.span, nil)
-}
-
-// appendKey sets the key columns, and no others, from a record's fields.
-func (m *messageDecoder) appendKey(p payload) error {
-	bad := p.members(func(name string, value payload) error {
-		if c := m.root.field(name); c != nil && slices.Contains(m.keys, c) {
-			return m.appendValue(c, value)
-		}
-		return nil
-	})
-	if bad != nil {
-		return bad
-	}
-	return m.checkKey()
-}
-
-func (m *messageDecoder) checkKey() error {
-	for i, c := range m.keys {
-		if c == nil || c.n <= m.row() || c.isNull(m.row()) {
-			return errors.New("there is no value for " + m.opener.opts.Key[i] + ", which --upsert-key names")
-		}
-	}
-	return nil
-}
-
-// appendMessageKey sets the key columns from a message's key, however that is encoded.
-func (m *messageDecoder) appendMessageKey(key []byte) error {
-	if key == nil {
-		return errors.New("the message has no key")
-	}
-	var only *column
-	if len(m.keys) == 1 {
-		if only = m.keys[0]; only == nil {
-			return m.checkKey()
-		}
-		only.seek(m.row())
-		if n, ok := binaryInteger(key); ok && (only.kind == kindLong || only.kind == kindInt) {
-			return only.appendInt(n)
-		}
-	}
-	p, bad := m.opener.unwrap(key, true), error(nil)
-	var scan parser
-	switch first := at(p.data, 0); {
-	case isFramed(key) && (m.opener.opts.Registry != nil || only == nil || !holdsBytes(only, key)):
-		if p, bad = m.opener.unframe(key); bad != nil {
-			return bad
-		}
-	case only == nil || p.typ != anyType && string(key) != "null":
-	case (first == '{' || first == '"') && scan.skip(p.data, 0, 0) == len(p.data):
-	case holdsBytes(only, key):
-		return only.appendBytes(key)
-	default:
-		return only.appendText(key, textStyle{})
-	}
-	if p.isRecord() {
-		return m.appendKey(p)
-	}
-	if only == nil {
-		return errors.New("the message's key is one value, but --upsert-key names several columns")
-	}
-	if bad := m.appendValue(only, p); bad != nil {
-		return bad
-	}
-	return m.checkKey()
-}
-
-func holdsBytes(c *column, b []byte) bool {
-	return c.kind == kindBinary || (c.kind == kindFixed || c.kind == kindUUID) && len(b) == c.size
-}
-
-// binaryInteger reads what Kafka's IntegerSerializer and LongSerializer write, where that can be
-// neither text nor a registry's frame, whose id is never 0.
-func binaryInteger(key []byte) (int64, bool) {
-	switch {
-	case len(key) == 4 && (key[0] < '\t' || key[0] == 0xff):
-		return int64(int32(binary.BigEndian.Uint32(key))), true
-	case len(key) == 8 && (binary.BigEndian.Uint64(key) < 1<<24 || key[0] == 0xff):
-		return int64(binary.BigEndian.Uint64(key)), true
-	}
-	return 0, false
 }
