@@ -26,7 +26,10 @@ func send(method, url, body string, header ...string) (int, string) {
 			request.Host = header[i+1]
 		}
 	}
-	response := must(http.DefaultClient.Do(request))
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return 0, err.Error()
+	}
 	defer func() { _ = response.Body.Close() }()
 	return response.StatusCode, string(must(io.ReadAll(response.Body)))
 }

@@ -66,7 +66,7 @@ func (l *Lake) Append(name, lines string) *table.Table {
 		if err != nil {
 			return err
 		}
-		rows, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(lines), array.WithMultipleDocs(), array.WithUseNumber())
+		rows, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(lines), array.WithMultipleDocs())
 		if err != nil {
 			return err
 		}

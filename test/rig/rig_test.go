@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -170,4 +171,20 @@ func TestALinkLosesRepliesUntilHealed(t *testing.T) {
 	if reply := post("http://" + link.Addr); reply != "200done" {
 		t.Error(reply)
 	}
+}
+
+func TestProcessesGetACleanEnvironmentAndSignals(t *testing.T) {
+	t.Setenv("STACK_BINARY", must(exec.LookPath("sh")))
+	t.Setenv("INGEST_TABLE", "leaked")
+	script := rig.Command{Args: []string{"-c", `cat; echo "$INGEST_TABLE$OWN"; echo bad >&2; exit 3`}, Env: []string{"OWN=own"}, Stdin: strings.NewReader("in ")}
+	if out := script.Run(t).Expect(3, "bad").Stdout; out != "in own\n" {
+		t.Errorf("printed %q", out)
+	}
+	endless, w := io.Pipe()
+	defer func() { _ = w.Close() }()
+	waiting := rig.Command{Args: []string{"-c", `trap 'exit 7' INT; echo ready >&2; while :; do sleep 0.01; done`}, Stdin: endless}
+	stopped, killed := waiting.Start(t), waiting.Start(t)
+	stopped.UntilLogged("ready")
+	stopped.Stop().Expect(7)
+	killed.Kill().Expect(rig.Killed)
 }
