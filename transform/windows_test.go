@@ -350,3 +350,20 @@ func TestAFollowedFileKeepsItsOpenWindowsThroughARenameAndARestart(t *testing.T)
 	r.cut(false)
 	r.wantRows(window(0, `"n":2`))
 }
+
+func TestAFilterThatFailsOnOneRowSparesTheOthersAndTheirWindows(t *testing.T) {
+	for _, sql := range []string{
+		"SELECT count(*) AS n FROM input WHERE v::INT > 0",
+		"SELECT count(*) AS n FROM (SELECT v::INT AS x FROM input) WHERE x = 1 OR x = 2",
+		"SELECT count(*) AS n FROM input JOIN (VALUES (1)) l(x) ON v::INT = x",
+	} {
+		opts := counting("ts")
+		opts.SQL = sql
+		r := start(t, opts)
+		r.send(0, event{v: "1", ts: at(1)}, event{v: "x", ts: at(11)}, event{v: "late", ts: at(2)}, event{v: "1", ts: at(12)})
+		r.cut(false)
+		r.cut(true)
+		r.wantRows(window(0, `"n":1`), window(10, `"n":1`))
+		r.wantRejects("t/0 offset 2: late", "t/0 offset 1: --sql")
+	}
+}
