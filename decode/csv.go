@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"unicode/utf8"
 
@@ -40,32 +41,35 @@ type csvColumn struct {
 
 func (l *csvLayout) Format() string { return l.format }
 
-// rows calls each for every row that is not blank. bad is the reason why the row cannot be read.
-func (l *csvLayout) rows(data []byte, each func(cells []cell, span stream.Span, bad error) error) error {
+// A rowReader takes a row's cells. bad is the reason why the row cannot be read.
+type rowReader func(cells []cell, span stream.Span, bad error) error
+
+// rows calls each for every row of data.
+func (l *csvLayout) rows(data []byte, each rowReader) (err error) {
 	cells := make([]cell, 0, l.most)
-	for start := 0; start < len(data); {
-		var end, next int
-		var bad error
-		cells, end, next, bad = l.split(cells[:0], data, start)
-		span := stream.Span{Start: int32(start), End: int32(end)}
-		line := data[start:end]
-		if start = next; bad == nil && isBlank(cells, data) || l.remarks.isHeader(line) {
-			continue
-		}
-		if n := len(l.columns); bad == nil && len(cells) != n {
-			if len(cells) < l.fewest || len(cells) > l.most || len(cells) > n && cells[n].end > cells[n].start {
-				bad = fmt.Errorf("the row has %d cells, but the file has %d columns separated by %q", len(cells), l.fewest, l.delimiter)
-			}
-			cells = cells[:min(len(cells), n)]
-		}
-		if bad == nil {
-			bad = l.remarks.check(line, cells, data)
-		}
-		if err := each(cells, span, bad); err != nil {
-			return err
-		}
+	for start := 0; start < len(data) && err == nil; {
+		start, err = l.row(cells, data, start, each)
 	}
-	return nil
+	return err
+}
+
+// row calls each for the row at data[start:], unless it is blank, and gives the start of the next.
+func (l *csvLayout) row(cells []cell, data []byte, start int, each rowReader) (int, error) {
+	cells, end, next, bad := l.split(cells[:0], data, start)
+	line := data[start:end]
+	if bad == nil && isBlank(cells, data) || l.remarks.isHeader(line) {
+		return next, nil
+	}
+	if n := len(l.columns); bad == nil && len(cells) != n {
+		if len(cells) < l.fewest || len(cells) > l.most || len(cells) > n && cells[n].end > cells[n].start {
+			bad = fmt.Errorf("the row has %d cells, but the file has %d columns separated by %q", len(cells), l.fewest, l.delimiter)
+		}
+		cells = cells[:min(len(cells), n)]
+	}
+	if bad == nil {
+		bad = l.remarks.check(line, cells, data)
+	}
+	return next, each(cells, stream.Span{Start: int32(start), End: int32(end)}, bad)
 }
 
 // value gives a cell's text, or false for a null. Only a string can be blank.
@@ -90,40 +94,113 @@ func (l *csvLayout) decode(d *Decoder, chunk *stream.Chunk) error {
 		}
 	}
 	data := chunk.Data
-	// plain says that the common types need none of value's rules.
-	plain := !l.padded && len(l.nulls) == 0 && utf8.Valid(data)
 	var buf []byte
-	return l.rows(data, func(cells []cell, span stream.Span, bad error) error {
-		row := d.row()
+	read := func(cells []cell, span stream.Span, bad error) error {
 		buf = buf[:0]
 		for i := 0; i < len(cells) && bad == nil; i++ {
-			cell, c := cells[i], targets[i]
-			if c != nil && plain && cell.end > cell.start && !cell.doubled {
-				c.seek(row)
-				if c.kind == kindString {
-					c.pushBytes(data[cell.start:cell.end])
-					continue
-				}
-				if c.kind <= kindDecimal && !l.columns[i].style.decimalComma {
-					// The bytes that follow the cell let digits be read eight at a time.
-					if n, end := readNumber(data, int(cell.start)); end == int(cell.end) {
-						bad = c.appendNumber(n, data[cell.start:cell.end])
-						continue
-					}
-				}
-			}
-			text, present := l.value(cell, data, &buf, c != nil && c.kind == kindString)
+			c, column := targets[i], &l.columns[i]
+			text, present := l.value(cells[i], data, &buf, c != nil && c.kind == kindString)
 			switch {
 			case !present:
 			case c == nil:
-				d.unknownText(d.root, l.columns[i].name, text, l.columns[i].style)
+				d.unknownText(d.root, column.name, text, column.style)
 			default:
-				c.seek(row)
-				bad = c.appendText(text, l.columns[i].style)
+				c.seek(d.row())
+				bad = c.appendText(text, column.style)
 			}
 		}
 		return d.endRow(span, bad)
-	})
+	}
+	if !l.allowsPlainRows() || !utf8.Valid(data) {
+		return l.rows(data, read)
+	}
+	cells := make([]cell, 0, l.most)
+	var err error
+	for start := 0; start < len(data) && err == nil; {
+		if end, next := l.plainRow(d, targets, data, start); next > 0 {
+			err, start = d.endRow(stream.Span{Start: int32(start), End: int32(end)}, nil), next
+		} else {
+			d.dropRow()
+			start, err = l.row(cells, data, start, read)
+		}
+	}
+	return err
+}
+
+func (l *csvLayout) allowsPlainRows() bool {
+	return !l.padded && len(l.nulls) == 0 && l.most == len(l.columns) && strings.IndexByte(delimiters, l.delimiter) >= 0
+}
+
+// plainRow is the quick way: it finds and appends the cells of an ordinary row in one pass, in which
+// a number's digits show its end. It gives the end of the row's text and the start of the next, or
+// zeros as soon as anything needs the care of l.row.
+func (l *csvLayout) plainRow(d *Decoder, targets []*column, data []byte, i int) (end, next int) {
+	if end = bytes.IndexByte(data[i:], l.lineEnd); end <= 0 {
+		return 0, 0
+	}
+	end, next = i+end, i+end+1
+	for end > i && data[end-1] == '\r' {
+		end--
+	}
+	if l.remarks.mayBe(data[i:end]) {
+		return 0, 0
+	}
+	row, blank := d.row(), true
+	for n, c := range targets {
+		if i > end {
+			return 0, 0
+		}
+		stop := l.delimiter
+		if i == end || data[i] == stop {
+			i++
+			continue
+		}
+		if data[i] == '"' {
+			stop, i = '"', i+1
+		}
+		if first := data[i]; first <= ' ' || first == '"' {
+			return 0, 0 // the cell may be empty, blank or padded
+		}
+		start, style := i, l.columns[n].style
+		var bad error
+		if c != nil && c.kind != kindString && c.kind <= kindDecimal && !style.decimalComma {
+			var value number
+			if value, i = readNumber(data, i); i < 0 {
+				return 0, 0
+			}
+			c.seek(row)
+			bad = c.appendNumber(value, data[start:i])
+		} else {
+			if i += bytes.IndexByte(data[i:end], stop); i < start {
+				i = end
+			}
+			switch {
+			case c == nil && (d.shared.evolves() || l.columns[n].unnamed):
+				return 0, 0
+			case c == nil:
+			case c.kind == kindString:
+				c.seek(row)
+				c.pushBytes(data[start:i])
+			default:
+				c.seek(row)
+				bad = c.appendText(data[start:i], style)
+			}
+		}
+		if stop == '"' {
+			if i == end || data[i] != '"' {
+				return 0, 0
+			}
+			i++
+		}
+		if bad != nil || i < end && data[i] != l.delimiter {
+			return 0, 0
+		}
+		i, blank = i+1, false
+	}
+	if blank || i != end+1 {
+		return 0, 0
+	}
+	return end, next
 }
 
 func (l *csvLayout) infer(_ context.Context, root *shape, chunk *stream.Chunk) error {
@@ -152,98 +229,4 @@ func (l *csvLayout) infer(_ context.Context, root *shape, chunk *stream.Chunk) e
 		_ = root.settle(bad)
 		return nil
 	})
-}
-
-// spellings is what a column's first values prove about the way they are written.
-type spellings uint8
-
-const (
-	provesComma spellings = 1 << iota
-	provesPoint
-	provesDay
-	provesMonth
-)
-
-// learnStyles finds the decimal mark and the order of dates. What a column does not prove by
-// itself it takes from the file's other columns, if they agree.
-func (l *csvLayout) learnStyles() {
-	proofs := make([]spellings, len(l.columns))
-	var all spellings
-	l.quotesAll = len(l.columns) > 1
-	anyTyped := false
-	_ = l.rows(l.head, func(cells []cell, _ stream.Span, bad error) error {
-		for i := 0; i < len(cells) && bad == nil; i++ {
-			l.quotesAll = l.quotesAll && cells[i].quoted
-			text := trim(l.head[cells[i].start:cells[i].end])
-			if len(text) > 0 && (isDigit(text[0]) || text[0] == '-') {
-				anyTyped = true
-				proofs[i] |= l.prove(text)
-				all |= proofs[i]
-			}
-		}
-		return nil
-	})
-	l.quotesAll = l.quotesAll && anyTyped // quotes around text alone are no sign
-	for i, own := range proofs {
-		mark, order := own&(provesComma|provesPoint), own&(provesDay|provesMonth)
-		if mark == 0 && l.delimiter != ',' {
-			mark = all & (provesComma | provesPoint)
-		}
-		if order == 0 {
-			order = all & (provesDay | provesMonth)
-		}
-		style := &l.columns[i].style
-		style.decimalComma = mark == provesComma || mark == 0 && l.delimiter == ';' && !bytes.Contains(l.head, []byte{'.'})
-		switch order {
-		case provesDay:
-			style.order = dayFirst
-		case provesMonth:
-			style.order = monthFirst
-		}
-	}
-	l.head = nil
-}
-
-// prove says what one value shows. 1,234 and 03/04/2026 show nothing.
-func (l *csvLayout) prove(text []byte) spellings {
-	var marks, groups int
-	at := -1
-	for i, b := range text {
-		switch {
-		case isDigit(b) || i == 0:
-		case b == ',' || b == '.':
-			if at >= 0 && text[at] == b {
-				groups++
-			}
-			at, marks = i, marks+1
-		case i <= 2 && (b == '/' || b == '-'):
-			return l.proveOrder(text)
-		case groups == 1 && marks == 2 && at <= 5:
-			return l.proveOrder(text) // 31.01.2026 and a time
-		default:
-			return 0
-		}
-	}
-	digits := bytes.TrimPrefix(text, []byte{'-'})
-	switch {
-	case at < 0 || at == len(text)-1:
-		return 0
-	case marks > 1 && groups == marks-1:
-		return l.proveOrder(text)
-	case marks == 1 && len(text)-at == 4 && len(digits) <= 7 && digits[0] != '0':
-		return 0
-	case text[at] == ',':
-		return provesComma
-	}
-	return provesPoint
-}
-
-func (l *csvLayout) proveOrder(text []byte) spellings {
-	switch m, _ := l.dates.readSpelled(text, unknownOrder, &dayCache{}); {
-	case m.parts&provesDayFirst != 0:
-		return provesDay
-	case m.parts&provesMonthFirst != 0:
-		return provesMonth
-	}
-	return 0
 }

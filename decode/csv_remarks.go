@@ -61,7 +61,15 @@ func (l *Layouts) standsOverNumbers(units headRow, below []headRow) bool {
 }
 
 func (r *remarks) isHeader(line []byte) bool {
-	return r.header != nil && bytes.Equal(bytes.TrimPrefix(line, []byte(byteOrderMark)), r.header)
+	extra := len(line) - len(r.header)
+	return (extra == 0 || extra == len(byteOrderMark)) && r.header != nil && bytes.Equal(bytes.TrimPrefix(line, []byte(byteOrderMark)), r.header)
+}
+
+// mayBe reports, at a glance, whether a row could be any of the remarks.
+func (r *remarks) mayBe(line []byte) bool {
+	label := bytes.TrimPrefix(line, []byte{'"'})
+	label = label[:min(len(label), len("total"))]
+	return isWord(label, "total") || isWord(label, "grand") || r.isHeader(line) || bytes.Equal(line, r.units)
 }
 
 // check gives the reason to reject a row of units or totals.

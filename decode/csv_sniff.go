@@ -19,6 +19,9 @@ import (
 // padded with delimiters for the header.
 const sniffRows = 40
 
+// delimiters are those that are found without --delimiter. Of two that fit alike, the first is taken.
+const delimiters = "\t;|,"
+
 // A headRow is one of the first rows that are not blank.
 type headRow struct {
 	// cells are trimmed.
@@ -74,7 +77,7 @@ func commonest(sizes []int) (size, count int) {
 func (l *Layouts) chooseDelimiter(d dialect, head []byte, last bool) byte {
 	type fit struct{ rows, typed, cells int }
 	var candidates []byte
-	for _, delimiter := range []byte("\t;|,") {
+	for _, delimiter := range []byte(delimiters) {
 		if bytes.IndexByte(head, delimiter) >= 0 {
 			candidates = append(candidates, delimiter)
 		}

@@ -192,8 +192,9 @@ func FuzzCSVCells(f *testing.F) {
 // checkFile reads any bytes as a file, and expects the same outcome wherever the chunks are cut.
 func checkFile(t *testing.T, name string, content []byte) {
 	var outcomes []string
-	for _, step := range []int{len(content) + 1, 3} {
-		chunks, err := frameFile(name, content, FileOptions{}, step)
+	// A word for null that no file holds turns off the quick way to read a CSV row.
+	for step, opts := range map[int]FileOptions{len(content) + 4: {}, 3: {Null: []string{"no file holds this"}}} {
+		chunks, err := frameFile(name, content, opts, step)
 		if err != nil {
 			return
 		}
@@ -208,12 +209,13 @@ func checkFile(t *testing.T, name string, content []byte) {
 		outcomes = append(outcomes, strings.Join(h.rows, "\n")+strconv.Itoa(len(h.rejects)))
 	}
 	if outcomes[0] != outcomes[1] {
-		t.Fatalf("%q gave\n%s\nin one chunk, but\n%s\nin many", content, outcomes[0], outcomes[1])
+		t.Fatalf("%q gave\n%s\none way, but\n%s\nthe other", content, outcomes[0], outcomes[1])
 	}
 }
 
 func FuzzCSVFile(f *testing.F) {
 	f.Add([]byte("sep=;\nTitle\n\nid;x;day\n;kg;\n1;1,5;13/01/2026\n2;\"2.000,5\";01/02/2026\nTotal;3;\n"))
+	f.Add([]byte("a,b,c\n1,\"x\",\n,\"y\"\"\",true\n\"2\",z,\"false\"\n"))
 	f.Add([]byte("a, b\r\n1, \"x\ny\"\r\n"))
 	f.Fuzz(func(t *testing.T, content []byte) { checkFile(t, "in.csv", content) })
 }

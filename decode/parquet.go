@@ -8,7 +8,6 @@ import (
 	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
@@ -136,7 +135,7 @@ func (l *parquetRows) decode(d *Decoder, chunk *stream.Chunk) error {
 	}
 	var records pqarrow.RecordReader
 	err := guard(func() (err error) {
-		records, err = l.open(d.ctx, memory.DefaultAllocator)
+		records, err = l.open(d.ctx)
 		return err
 	})
 	for done := int64(0); err == nil; {
@@ -149,11 +148,9 @@ func (l *parquetRows) decode(d *Decoder, chunk *stream.Chunk) error {
 		if err != nil {
 			break
 		}
-		rows := records.RecordBatch()
-		rows = rows.NewSlice(0, min(rows.NumRows(), l.rows-done))
+		rows := lend(records.RecordBatch(), min(records.RecordBatch().NumRows(), l.rows-done))
 		failure := d.emitArrow(rows, int(done))
 		done += rows.NumRows()
-		rows.Release()
 		if failure != nil || done == l.rows || d.grown() {
 			records.Release()
 			return failure
@@ -163,9 +160,9 @@ func (l *parquetRows) decode(d *Decoder, chunk *stream.Chunk) error {
 }
 
 // open reads page by page, in batches of about a chunk's size, so that a row group may be of any size.
-func (l *parquetRows) open(ctx context.Context, mem memory.Allocator) (pqarrow.RecordReader, error) {
+func (l *parquetRows) open(ctx context.Context) (pqarrow.RecordReader, error) {
 	group := l.file.footer.RowGroups[l.group]
-	props := parquet.NewReaderProperties(mem)
+	props := parquet.NewReaderProperties(&recycled)
 	props.BufferedStreamEnabled = true
 	props.BufferSize = min(max(16<<20/int64(max(len(group.Columns), 1)), 8<<10), 1<<20)
 	reader, err := file.NewParquetReader(io.NewSectionReader(l.content, 0, l.file.size), file.WithMetadata(l.file.footer), file.WithReadProps(props))
@@ -174,7 +171,7 @@ func (l *parquetRows) open(ctx context.Context, mem memory.Allocator) (pqarrow.R
 	}
 	rowSize := max(group.TotalByteSize/group.NumRows, 8*int64(len(group.Columns)), 1)
 	batch := min(max(2*stream.ChunkSize/rowSize, 1), 4096, l.rows)
-	arrows, err := pqarrow.NewFileReader(reader, pqarrow.ArrowReadProperties{BatchSize: batch}, mem)
+	arrows, err := pqarrow.NewFileReader(reader, pqarrow.ArrowReadProperties{BatchSize: batch}, &recycled)
 	if err != nil {
 		return nil, err
 	}
