@@ -85,6 +85,8 @@ var avroValues = []struct {
 	{logical("long", "timestamp-nanos"), avroBytes(1), "string", `"1970-01-01T00:00:00.000000001Z"`},
 	{logical("long", "local-timestamp-millis"), avroBytes(1), "timestamp", `"1970-01-01T00:00:00.001"`},
 	{logical("long", "local-timestamp-micros"), avroBytes(-1), "timestamp", `"1969-12-31T23:59:59.999999"`},
+	{`{"type":"bytes","logicalType":"decimal","precision":2,"scale":5}`, avroBytes("\xff\x00"), "binary", `"/wA="`},
+	{`"string","default":null`, avroBytes("x"), "string", `"x"`},
 	{logical("string", "date"), avroBytes("soon"), "string", `"soon"`},
 	{logical("string", "uuid"), avroBytes("00000000-0000-0000-0000-00000000000A"), "uuid", `"00000000-0000-0000-0000-00000000000a"`},
 	{`{"type":"fixed","name":"U","size":16,"logicalType":"uuid"}`, make([]byte, 16), "uuid", `"00000000-0000-0000-0000-000000000000"`},
@@ -101,6 +103,8 @@ var avroValues = []struct {
 	{`["null","string","long"]`, avroBytes(0), "struct<string string, long long>", `null`},
 	{`{"type":"array","items":["null","int"]}`, avroBytes(1, 1, 7, -2, 3, 0, 1, 8, 0), "list<int>", `[7,null,8]`},
 	{`{"type":"map","values":` + avroRecord("V", "n", `"int"`) + `}`, avroBytes(1, "k", 3, 0), "map<string, struct<n int>>", `{"k":{"n":3}}`},
+	{avroRecord("W", "a", `{"type":"fixed","name":"x.F","size":1}`, "b", `{"type":"x.F"}`, "c", `{"type":"string","avro.java.string":"String"}`),
+		avroBytes([]byte{1, 2}, "s"), "struct<a fixed[1], b fixed[1], c string>", `{"a":"AQ==","b":"Ag==","c":"s"}`},
 	{avroRecord("L", "n", `"int"`, "next", `["null","L"]`), avroBytes(1, 1, 2, 1, 3, 0), "struct<n int, next string>",
 		`{"n":1,"next":"{\"n\":2,\"next\":{\"n\":3,\"next\":null}}"}`},
 }

@@ -1,7 +1,9 @@
 package decode
 
 import (
+	"encoding/json"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/twmb/avro"
@@ -16,18 +18,29 @@ var avroWires = map[string]wire{
 // parseAvroSchema reads a schema, after those whose named types it uses.
 func parseAvroSchema(text string, referred []namedSchema) (*writerType, error) {
 	var cache avro.SchemaCache
-	lax := avro.WithLaxNames(nil) // writers differ in the names that they allow
+	parse := func(text string) (*avro.Schema, error) {
+		var tree any
+		if err := json.Unmarshal([]byte(text), &tree); err != nil {
+			return nil, err
+		}
+		loosen(tree)
+		loose, err := json.Marshal(tree)
+		if err != nil {
+			return nil, err
+		}
+		return cache.Parse(string(loose), avro.WithLaxNames(nil))
+	}
 	parsed := map[string]bool{}
 	for _, r := range referred {
 		if parsed[r.text] {
 			continue
 		}
 		parsed[r.text] = true
-		if _, err := cache.Parse(r.text, lax); err != nil {
+		if _, err := parse(r.text); err != nil {
 			return nil, fmt.Errorf("parse the Avro schema of %s: %w", excerpt(r.name), err)
 		}
 	}
-	schema, err := cache.Parse(text, lax)
+	schema, err := parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("parse the Avro schema: %w", err)
 	}
@@ -39,6 +52,28 @@ func parseAvroSchema(text string, referred []namedSchema) (*writerType, error) {
 	var walk typeWalk
 	walk.columnType(t)
 	return t, walk.bad
+}
+
+// uncheckedLogical holds a logical type where the parser does not look.
+const uncheckedLogical = "ingest.logicalType"
+
+// loosen hides from the parser what has no bearing on the bytes. Apache's own writers let invalid
+// defaults by, and the specification has an invalid logical type ignored.
+func loosen(node any) {
+	switch node := node.(type) {
+	case []any:
+		for _, item := range node {
+			loosen(item)
+		}
+	case map[string]any:
+		node[uncheckedLogical] = node["logicalType"]
+		for _, key := range []string{"logicalType", "default", "aliases", "order"} {
+			delete(node, key)
+		}
+		for _, key := range []string{"type", "fields", "items", "values"} {
+			loosen(node[key])
+		}
+	}
 }
 
 // avroNames holds the named types of one schema.
@@ -58,7 +93,7 @@ func (a *avroNames) convert(node *avro.SchemaNode, namespace string) *writerType
 		a.missing = node.Type
 		return nullType
 	}
-	t := &writerType{wire: w, name: node.Type, size: node.Size, precision: node.Precision, scale: node.Scale}
+	t := &writerType{wire: w, name: node.Type, size: node.Size}
 	var full string
 	if w == wireRecord || w == wireEnum || w == wireFixed {
 		full = fullName(node.Namespace, node.Name)
@@ -81,7 +116,13 @@ func (a *avroNames) convert(node *avro.SchemaNode, namespace string) *writerType
 	case wireMap:
 		t.elem = a.convert(node.Values, namespace)
 	}
-	t.mean(node.LogicalType)
+	precision, _ := node.Props["precision"].(int64)
+	scale, _ := node.Props["scale"].(int64)
+	logical, _ := node.Props[uncheckedLogical].(string)
+	if logical != "decimal" || precision > 0 && precision <= math.MaxInt32 && scale >= 0 && scale <= precision {
+		t.precision, t.scale = int(precision), int(scale)
+		t.mean(logical)
+	}
 	if w == wireRecord {
 		t.mean(full)
 	}
