@@ -16,7 +16,8 @@ type avroStep struct {
 	// begins no union's value.
 	null byte
 	t    *writerType
-	c    *column
+	// c is nil for values that are passed over.
+	c *column
 	// steps are for a record's fields, a union's branches, or an array's or a map's items.
 	steps []avroStep
 }
@@ -24,9 +25,8 @@ type avroStep struct {
 type avroOp uint8
 
 const (
-	opSkip avroOp = iota
 	// These are the commonest pairs of type and column, which need no conversion.
-	opString
+	opString avroOp = iota
 	opLong
 	opDouble
 	opMicros

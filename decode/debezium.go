@@ -242,7 +242,7 @@ var placeholders = func() []string {
 	id[6], id[8] = id[6]&0x0f|0x30, id[8]&0x3f|0x80
 	return []string{
 		text, encoded, hstore, strconv.Quote(hstore), "[" + text + "]", "[" + encoded + "]",
-		strings.ReplaceAll(fmt.Sprint([]byte(placeholder)), " ", ","), `["` + id.String() + `"]`,
+		strings.ReplaceAll(fmt.Sprintf("%d", []byte(placeholder)), " ", ","), `["` + id.String() + `"]`,
 	}
 }()
 

@@ -75,7 +75,8 @@ func eachItem(b []byte, visit func(name, value []byte) error) error {
 	if open != '{' && open != '[' {
 		return errNoObject
 	}
-	for first, more := true, true; i >= 0; first = false {
+	for first := true; i >= 0; first = false {
+		var more bool
 		if i, more = p.next(b, i, first, open+2); !more { // } and ] are two after { and [
 			break
 		}
