@@ -20,7 +20,7 @@ import (
 //
 // The metadata of each offset is an entry with that partition's whole position. In every commit
 // one entry also carries the reserved positions, under a rising serial number. Brokers allow 4096
-// bytes of metadata, so what does not fit goes on in the groups GROUP.1, GROUP.2 and so on.
+// bytes of metadata, so what does not fit goes on in the groups GROUP:1, GROUP:2 and so on.
 type ledger struct {
 	positions stream.Positions
 	serial    int64
@@ -41,7 +41,7 @@ const (
 	pageSize     = 3500
 )
 
-func (s *Sink) pageGroup(page int) string { return fmt.Sprintf("%s.%d", s.group, page) }
+func (s *Sink) pageGroup(page int) string { return fmt.Sprintf("%s:%d", s.group, page) }
 
 func (s *Sink) readLedger(ctx context.Context, stable bool) (ledger, error) {
 	for attempt := 0; ; attempt++ {
@@ -50,7 +50,7 @@ func (s *Sink) readLedger(ctx context.Context, stable bool) (ledger, error) {
 			return l, err
 		}
 		if attempt == 5 {
-			return l, stream.Stopf("the state in consumer groups %s and %[1]s.* is incomplete; delete them, and choose a --start", s.group)
+			return l, stream.Stopf("the state in consumer groups %s and %[1]s:* is incomplete; delete them, and choose a --start", s.group)
 		}
 	}
 }

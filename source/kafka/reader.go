@@ -118,7 +118,7 @@ func (r *reader) takeTurns(ctx context.Context, owned share) error {
 	case !owned.all:
 		if !r.stoodBy && len(r.watch.latest()) > 0 {
 			r.stoodBy = true
-			slog.Info("standing by: another instance is the active one", "from", r.kafka.String())
+			slog.Info("standing by: another instance with this output and --name is the active one", "from", r.kafka.String())
 		}
 		return nil
 	}

@@ -76,7 +76,7 @@ func NewSink(ctx context.Context, c Config, opts SinkOptions) (*Sink, error) {
 		err = stream.Usagef("--from %s takes in what --to writes to %s and %s; rename the output, or narrow the input", from.kafka.Config, s.topic, s.rejects)
 	default:
 		from.toKafka = true
-		s.group = "ingest-to-" + s.topic + "-" + cmp.Or(opts.Name, "default")
+		s.group = "ingest.to." + s.topic + ":" + cmp.Or(opts.Name, "default")
 		// Brokers allow 15 minutes unless they are told otherwise.
 		s.timeout = cmp.Or(c.txnTimeout, min(opts.Checkpoint+time.Minute, 15*time.Minute))
 		if s.timeout <= opts.Checkpoint {

@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -94,6 +95,15 @@ func (s *Source) Bounded() bool { return s.opts.UntilEnd }
 
 // Read implements stream.Source. The source stays in its group from one Read to the next.
 func (s *Source) Read(ctx context.Context, feed stream.Feed) error {
+	err := s.read(ctx, feed)
+	if stop, ok := errors.AsType[*stream.StopError](err); ok && s.toKafka && stop.Splits != nil {
+		group, _ := feed.Group()
+		return stream.Stopf("%v; to go on, move the offsets of group %s with kafka-consumer-groups --reset-offsets", stop, group)
+	}
+	return err
+}
+
+func (s *Source) read(ctx context.Context, feed stream.Feed) error {
 	stored, err := feed.Stored(ctx)
 	if err != nil {
 		return err
@@ -123,7 +133,7 @@ func (s *Source) Read(ctx context.Context, feed stream.Feed) error {
 		s.member.Store(m)
 	}
 	r := &reader{Source: s, feed: feed, group: s.member.Load(), storedAtFirst: stored}
-	return cmp.Or(r.run(ctx), ctx.Err())
+	return r.run(ctx)
 }
 
 // Close sends the last offsets to the group and leaves it.

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -136,7 +137,11 @@ func (s *Source) place(ctx context.Context, parts layout, stored stream.Position
 		at.ID = parts[split].id()
 		placed[split] = at
 	}
-	err = outOfRange(placed, starts, ends)
+	// Offsets are listed by a topic's name, so they count only if it is still the same topic.
+	if parts, err = s.watch.refresh(ctx); err != nil {
+		return nil, err
+	}
+	err = cmp.Or(recreated(parts, placed), outOfRange(placed, starts, ends))
 	if err != nil && fresh {
 		return nil, stream.Stopf("--start %s: %v; choose another --start", s.start.text, err)
 	}

@@ -1,0 +1,9 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/ingest-dev/ingest/test/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
