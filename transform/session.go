@@ -129,6 +129,9 @@ func (s *session) bind(ctx context.Context, opts Options) (err error) {
 	if err := conn.Check(text); err != nil {
 		return badSQL(err)
 	}
+	if text, err = loadLookups(ctx, conn, text); err != nil {
+		return badSQL(err)
+	}
 	if err := s.hideUnneededMetadata(ctx, text); err != nil {
 		return err
 	}
@@ -191,6 +194,9 @@ func named(name string) func(iceberg.NestedField) bool {
 func badSQL(err error) error {
 	if strings.Contains(err.Error(), `"window_start"`) || strings.Contains(err.Error(), `"window_end"`) {
 		return stream.Usagef("--sql: %w\n--window runs the query for each window, and puts window_start and window_end before its columns; leave them out of the query", err)
+	}
+	if strings.Contains(err.Error(), "Table with name") {
+		return stream.Usagef("--sql: %w\nthe source's rows are named input", err)
 	}
 	return stream.Usagef("--sql: %w", err)
 }

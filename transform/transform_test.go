@@ -3,6 +3,8 @@ package transform
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -55,6 +57,7 @@ func TestMistakesAreRefusedWithTheFix(t *testing.T) {
 		"add --window":              {SQL: "SELECT k, count(*) FROM input GROUP BY k", Kafka: true},
 		`column "gap": a table`:     {SQL: "SELECT ts - ts AS gap FROM input"},
 		`"nope" not found`:          {SQL: "SELECT nope FROM input"},
+		"are named input":           {SQL: "FROM clicks"},
 		"syntax error":              {SQL: "SELECT FROM WHERE"},
 		"only macros":               {SQL: "CREATE TABLE x(a INT); FROM input"},
 		"must end in one SELECT":    {SQL: "DELETE FROM input"},
@@ -164,6 +167,23 @@ func TestManyBadRowsFareAsEachWouldAlone(t *testing.T) {
 		if len(together.rejects) <= fewBad || !slices.Equal(together.rows, r.pending.rows) || !slices.EqualFunc(together.rejects, r.pending.rejects, sameRow) {
 			t.Errorf("%s: together %v, alone %v", sql, together, r.pending)
 		}
+	}
+}
+
+func TestALookupFileIsReadOnce(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "names.csv")
+	for _, sql := range []string{
+		"SELECT id, names.name FROM input LEFT JOIN '%s' USING (k)",
+		"SELECT id, n.name FROM input JOIN read_csv('%s') n(key, name) ON k = key",
+	} {
+		if err := os.WriteFile(file, []byte("k,name\na,Ann\nb,Bo\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		r := start(t, Options{SQL: fmt.Sprintf(sql, file)})
+		r.check(os.Remove(file))
+		r.send(0, event{id: 1, k: "b"}, event{id: 2, k: "a"})
+		r.cut(false)
+		r.wantRows(`{"id":1,"name":"Bo"}`, `{"id":2,"name":"Ann"}`)
 	}
 }
 
