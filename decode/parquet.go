@@ -148,7 +148,7 @@ func (l *parquetRows) decode(d *Decoder, chunk *stream.Chunk) error {
 		if err != nil {
 			break
 		}
-		rows := lend(records.RecordBatch(), min(records.RecordBatch().NumRows(), l.rows-done))
+		rows := stream.Lend(records.RecordBatch()).NewSlice(0, min(records.RecordBatch().NumRows(), l.rows-done))
 		failure := d.emitArrow(rows, int(done))
 		done += rows.NumRows()
 		if failure != nil || done == l.rows || d.grown() {

@@ -2,13 +2,8 @@ package decode
 
 import (
 	"math/bits"
-	"slices"
 	"sync"
 	"unsafe"
-
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 )
 
 // recycler is an Arrow allocator that uses freed buffers again. The Parquet reader makes every batch
@@ -47,30 +42,4 @@ func (r *recycler) Free(b []byte) {
 	if bits.OnesCount(uint(cap(b))) == 1 {
 		r.pools[bits.TrailingZeros(uint(cap(b)))].Put(unsafe.SliceData(b))
 	}
-}
-
-// lend gives the first n rows over the same memory, but with reference counts of their own, so that
-// whoever retains them does not keep the buffers from being recycled.
-func lend(rows arrow.RecordBatch, n int64) arrow.RecordBatch {
-	columns := make([]arrow.Array, rows.NumCols())
-	for i, column := range rows.Columns() {
-		columns[i] = array.MakeFromData(lendData(column.Data()))
-	}
-	return array.NewRecordBatch(rows.Schema(), columns, rows.NumRows()).NewSlice(0, n)
-}
-
-func lendData(data arrow.ArrayData) arrow.ArrayData {
-	if data.DataType().ID() == arrow.DICTIONARY {
-		return data
-	}
-	buffers, children := slices.Clone(data.Buffers()), slices.Clone(data.Children())
-	for i, buffer := range buffers {
-		if buffer != nil {
-			buffers[i] = memory.NewBufferBytes(buffer.Bytes())
-		}
-	}
-	for i, child := range children {
-		children[i] = lendData(child)
-	}
-	return array.NewData(data.DataType(), data.Len(), buffers, children, data.NullN(), data.Offset())
 }

@@ -110,5 +110,8 @@ func emitAny(batch *stream.Batch, emit stream.Emit) error {
 	if batch.Len() == 0 && len(batch.Rejects) == 0 && batch.Tombstones == 0 {
 		return nil
 	}
+	if batch.Rows != nil {
+		batch.Rows = stream.Lend(batch.Rows) // They are in C's memory, which no collector frees.
+	}
 	return emit(batch)
 }
