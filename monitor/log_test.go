@@ -119,7 +119,7 @@ func load(m *Monitor) {
 func TestSummaryGivesWhatWasCommittedAndTheFirstReasons(t *testing.T) {
 	watched(t, Options{}, func(t *testing.T, m *Monitor, logged func() string) {
 		load(m)
-		equal(t, logged(), "00:00:02Z wrote 3,000 rows to shop.orders in 2s (5.0 MB read, 1.5k rows/s, 1 checkpoint)\n"+
+		equal(t, logged(), "00:00:02Z wrote 3,000 rows to shop.orders (2s, 5.0 MB read, 1.5k rows/s, 1 checkpoint)\n"+
 			"00:00:02Z warning: rejected 3 records, kept in shop.orders_rejects\n  a line 3: no id\n  b offset 9: \\x1b[2J\n")
 	})
 }

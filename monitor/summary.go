@@ -33,7 +33,7 @@ func (m *Monitor) summarize() {
 }
 
 func (m *Monitor) summarySentences(s status, took time.Duration, first []stream.Reject) {
-	m.log.Info(fmt.Sprintf("wrote %s to %s in %s (%s read, %s, %s)", count(s.CommittedRows, "row"), s.Sink, elapsed(took),
+	m.log.Info(fmt.Sprintf("wrote %s to %s (%s, %s read, %s, %s)", count(s.CommittedRows, "row"), s.Sink, elapsed(took),
 		size(s.Bytes), rate(float64(s.CommittedRows)/took.Seconds()), count(s.Checkpoints, "checkpoint")))
 	if s.Tombstones > 0 {
 		m.log.Info(fmt.Sprintf("passed over %s; with --upsert-key they delete their rows", count(s.Tombstones, "tombstone")))
