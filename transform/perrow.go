@@ -13,6 +13,7 @@ import (
 type perRow struct {
 	*session
 	changes *changes
+	filter  filter
 
 	mu   sync.Mutex
 	idle []*worker
@@ -21,7 +22,7 @@ type perRow struct {
 // A worker has the queries planned for one call of apply at a time.
 type worker struct {
 	*runner
-	rows, changes *duck.Query
+	rows, changes, verdicts *duck.Query
 }
 
 func newPerRow(ctx context.Context, s *session, opts Options) (*perRow, error) {
@@ -29,6 +30,7 @@ func newPerRow(ctx context.Context, s *session, opts Options) (*perRow, error) {
 	if opts.Changes && p.changes.text == "" {
 		return nil, stream.Usagef("with --cdc, %s", onlyPlainQueries)
 	}
+	p.filter = planFilter(ctx, s, p.changes)
 	// DuckDB plans a query anew for each batch, so optimizers that rarely pay here are left out.
 	if err := onlyOptimizers(ctx, s.analyst, "expression_rewriter", "filter_pushdown", "unused_columns", "in_clause", "common_subexpressions", "cte_inlining", "deliminator", "unnest_rewriter"); err != nil {
 		return nil, err
@@ -54,6 +56,9 @@ func (p *perRow) take(ctx context.Context) (w *worker, err error) {
 	}
 	if w.rows, err = p.prepare(w.conn, p.query.result(), p.output); err == nil && p.changes.text != "" {
 		w.changes, err = p.prepare(w.conn, p.changes.text, p.changes.schema)
+	}
+	if err == nil && p.filter.text != "" {
+		w.verdicts, err = p.prepare(w.conn, p.filter.text, verdictSchema)
 	}
 	return w, err
 }
@@ -95,6 +100,9 @@ func (p *perRow) run(ctx context.Context, batch, out *stream.Batch, results *par
 	defer p.put(w)
 	if p.changes.cdc || len(batch.Unchanged) > 0 || slices.Contains(batch.Deletes, true) {
 		return p.changes.run(ctx, w, batch, columns, out, results)
+	}
+	if p.filter.run(ctx, w, columns, batch.Len(), results) {
+		return nil
 	}
 	return p.sift(ctx, w.runner, w.rows, columns, batch.Len(), results, func(row int, reason string) {
 		out.Rejects = append(out.Rejects, reject(batch, row, reason))

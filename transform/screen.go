@@ -129,27 +129,3 @@ func (sc *screen) pass(ctx context.Context, r *runner, columns []arrow.Array, fr
 	}
 	return kept
 }
-
-// gather copies the given rows, which rise, out of columns.
-func gather(columns []arrow.Array, rows []int) (_ []arrow.Array, err error) {
-	gathered := make([]arrow.Array, len(columns))
-	for c, column := range columns {
-		if column == nil {
-			continue
-		}
-		var runs []arrow.Array
-		for start, i := 0, 1; i <= len(rows); i++ {
-			if i == len(rows) || rows[i] != rows[i-1]+1 {
-				runs, start = append(runs, array.NewSlice(column, int64(rows[start]), int64(rows[i-1]+1))), i
-			}
-		}
-		gathered[c], err = array.Concatenate(runs, allocator)
-		for _, run := range runs {
-			run.Release()
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return gathered, nil
-}

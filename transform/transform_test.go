@@ -170,6 +170,19 @@ func TestManyBadRowsFareAsEachWouldAlone(t *testing.T) {
 	}
 }
 
+func TestAPlainFilterPicksRowsAndColumns(t *testing.T) {
+	r := start(t, Options{SQL: "SELECT k AS key, _offset, id FROM input WHERE nullif(k, 'x') <> 'no' AND v::INT > 1"})
+	if r.stage.(*perRow).filter.text == "" {
+		t.Error("its columns go through DuckDB")
+	}
+	r.send(0, event{id: 7, k: "no", v: "?"}, event{id: 8, k: "a", v: "2"}, event{id: 9, k: "x", v: "2"})
+	r.send(0, event{k: "no"})
+	r.send(0, event{id: 1, k: "a", v: "?"}, event{id: 2, k: "b", v: "3"})
+	r.cut(false)
+	r.wantRows(`{"key":"a","_offset":1,"id":8}`, `{"key":"b","_offset":5,"id":2}`)
+	r.wantRejects("t/0 offset 4")
+}
+
 func TestALookupFileIsReadOnce(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "names.csv")
 	for _, sql := range []string{
