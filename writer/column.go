@@ -14,6 +14,8 @@ import (
 const (
 	trialValues  = 4096
 	trialRepeats = 50
+	// retrialGroups is how many row groups then go without a trial.
+	retrialGroups = 4
 )
 
 // A column builds one leaf's chunk of a row group: a dictionary page and the pages that refer to it, then PLAIN pages.
@@ -29,6 +31,7 @@ type column struct {
 	indexing bool
 	indexed  int // values that went through the dictionary
 	dict     dictionary
+	barred   int // row groups until the next trial
 
 	head, pages chain // the dictionary page, and the data pages
 	chunk       chunk
@@ -48,7 +51,7 @@ func (c *column) reset() {
 	c.pages.release()
 	c.chunk, c.indexed = chunk{}, 0
 	// Iceberg's own writer keeps no dictionary of fixed-length values, so readers seldom meet one.
-	c.indexing = c.dictionaries[c.number] && c.physical != format.Boolean && c.physical != format.FixedLenByteArray
+	c.indexing = c.barred == 0 && c.dictionaries[c.number] && c.physical != format.Boolean && c.physical != format.FixedLenByteArray
 }
 
 func (c *column) clearPage() {
@@ -81,6 +84,10 @@ func (c *column) append(v vector, e *pageEncoder) error {
 		if c.indexing && (len(c.dict.plain) > c.dictBytes || tried && c.indexed-c.dict.count < c.indexed/trialRepeats) {
 			if err := c.stopIndexing(e); err != nil {
 				return err
+			}
+			if c.chunk.indexedPages == 0 {
+				c.barred = retrialGroups + 1
+				c.dict, c.numbers = dictionary{}, nil
 			}
 		}
 		if full {
@@ -167,6 +174,7 @@ func (c *column) finish(e *pageEncoder) (err error) {
 	if err == nil {
 		err = c.endPage(e)
 	}
+	c.barred = max(c.barred-1, 0)
 	c.chunk.headSize, c.chunk.size = int64(c.head.size), int64(c.head.size+c.pages.size)
 	return err
 }

@@ -2,6 +2,7 @@ package writer
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/zeebo/xxh3"
@@ -45,11 +46,12 @@ func (d *dictionary) entry(number int32, width int) []byte {
 	return d.plain[d.offsets[number]:d.offsets[number+1]]
 }
 
-// rehash makes room for more values. A small table is kept sparse, since a collision costs a mispredicted branch.
+// rehash makes room for more values.
 func (d *dictionary) rehash(hash func(number int32) uint64) {
 	size := max(firstSlots, 2*len(d.slots))
 	slots := sized(&d.slots, size)
 	clear(slots)
+	d.plain = slices.Grow(d.plain, len(d.plain)) // append alone would grow it in many small steps
 	for number := range int32(d.count) {
 		at := int(hash(number)) & (size - 1)
 		for slots[at] != 0 {
@@ -59,6 +61,7 @@ func (d *dictionary) rehash(hash func(number int32) uint64) {
 	}
 }
 
+// crowded keeps a small table sparse, since a collision costs a mispredicted branch.
 func (d *dictionary) crowded() bool {
 	return 2*d.count >= len(d.slots) || 8*d.count > len(d.slots) && len(d.slots) < 1024
 }
@@ -88,8 +91,7 @@ func numberWords[T uint32 | uint64](d *dictionary, words []T, numbers []int32) {
 		d.count++
 		slots[at] = int32(d.count)
 		d.plain = append(d.plain, arrow.GetBytes(words[i:i+1])...)
-		known = arrow.GetData[T](d.plain)
-		if d.crowded() {
+		if known = arrow.GetData[T](d.plain); d.crowded() {
 			d.rehash(hash)
 			slots = d.slots
 		}

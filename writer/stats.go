@@ -44,9 +44,9 @@ func (s *stats) observe(l *leaf, plain []byte) {
 	case format.Int64:
 		low, high = integerRange(arrow.GetData[int64](plain))
 	case format.Float:
-		low, high = floatRange[int32](arrow.GetData[int32](plain), math.MaxInt32, 0x7F800000)
+		low, high = floatRange(arrow.GetData[int32](plain), math.MaxInt32, 0x7F800000)
 	case format.Double:
-		low, high = floatRange[int64](arrow.GetData[int64](plain), math.MaxInt64, 0x7FF0000000000000)
+		low, high = floatRange(arrow.GetData[int64](plain), math.MaxInt64, 0x7FF0000000000000)
 	case format.ByteArray:
 		low, high = spanRange(plain)
 	default:
@@ -108,7 +108,7 @@ func integerRange[T int32 | int64](values []T) (low, high []byte) {
 }
 
 // ordered maps a float's bits to an integer that sorts as the float does, and back again.
-func ordered[T int32 | int64](bits, magnitude T) T { return bits ^ (bits >> 63 & magnitude) }
+func ordered[T int32 | int64](bits, magnitude T) T { return bits ^ (T(int64(bits)>>63) & magnitude) }
 
 func floatRange[T int32 | int64](values []T, magnitude, infinity T) (low, high []byte) {
 	lo, hi := magnitude, ^magnitude

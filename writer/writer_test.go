@@ -142,8 +142,8 @@ func TestManyWidePartitionsOnASlowStoreStayWithinTheBudget(t *testing.T) {
 	if len(files) != partitions || len(readRows(t, files[0])) != rows/partitions || together.Load() == 0 {
 		t.Errorf("%d files, of which %d closed beside another", len(files), together.Load())
 	}
-	// Each core may have a compressor of its own, which is mostly untouched address space.
-	if allowed := int64(budget + runtime.GOMAXPROCS(0)*4<<20); peak-before > allowed {
+	// Each core has a compressor of its own.
+	if allowed := int64(budget + runtime.GOMAXPROCS(0)*2<<20); peak-before > allowed {
 		t.Errorf("the heap grew by %d MiB, past %d", (peak-before)>>20, allowed>>20)
 	}
 }
