@@ -2,6 +2,7 @@ package decode
 
 import (
 	"bytes"
+	"strings"
 
 	"github.com/ingest-dev/ingest/stream"
 )
@@ -60,11 +61,12 @@ func (l *csvLayout) learnStyles() {
 func (l *csvLayout) prove(text []byte) spellings {
 	var marks, groups int
 	at := -1
-	for i, b := range text {
+	for i, b := range view(text) {
 		switch {
-		case isDigit(b) || i == 0:
+		case '0' <= b && b <= '9' || i == 0:
+		case marks == 0 && strings.ContainsRune(groupSpaces, b):
 		case b == ',' || b == '.':
-			if at >= 0 && text[at] == b {
+			if at >= 0 && rune(text[at]) == b {
 				groups++
 			}
 			at, marks = i, marks+1

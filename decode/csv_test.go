@@ -78,6 +78,7 @@ func TestCSVAsItIsSavedGivesTheSameRows(t *testing.T) {
 		"tabs":                "id\tname\tamount\tday\n1\tZoë\t1234.5\t2026-03-14\n2\tBob, Jr\t12.25\t2026-04-03\n",
 		"Excel's hint":        "sep=|\nid|name|amount|day\n1|Zoë|1234.5|2026-03-14\n2|Bob, Jr|12.25|2026-04-03\n",
 		"German":              "Umsatz, März\nid;name;amount;day\n1;Zoë;1.234,5;14.03.2026\n2;Bob, Jr;12,25;03.04.2026\n",
+		"French":              "id;name;amount;day\n1;Zoë;1\u202f234,5;14/03/2026\n2;Bob, Jr;12,25;03/04/2026\n",
 		"American":            header + "1,Zoë,\"1,234.5\",3/14/2026\n2,\"Bob, Jr\",12.25,4/3/2026\n",
 		"quoted commas":       header + "1,Zoë,\"1234,5\",14/03/2026\n2,\"Bob, Jr\",\"12,25\",03/04/2026\n",
 	} {

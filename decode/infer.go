@@ -42,6 +42,9 @@ func Infer(ctx context.Context, sample []*stream.Chunk, opts Options) (*iceberg.
 			_ = root.settle(f.keep())
 		}
 	}
+	if len(sample) == 0 {
+		return nil, stream.Usagef("infer a schema: the input is empty; check what wrote it, or give --schema")
+	}
 	if !root.hasLiveField() {
 		return nil, stream.Usagef("infer a schema: found no record with a field%s; check --format, or give --schema",
 			firstReject(ctx, sample, opts))

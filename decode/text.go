@@ -120,6 +120,9 @@ func (c *column) appendNumeral(text []byte, style textStyle) error {
 	return c.refuse(text, "is not a number")
 }
 
+// groupSpaces stand between thousands in French, Nordic and Slavic numbers.
+const groupSpaces = " \u00a0\u202f"
+
 // plainNumeral rewrites a number with a decimal point and no grouping. Grouping is taken only
 // where a decimal mark follows, as 1,234 alone could be either.
 func plainNumeral(dst, text []byte, style textStyle) ([]byte, bool) {
@@ -128,6 +131,14 @@ func plainNumeral(dst, text []byte, style textStyle) ([]byte, bool) {
 		mark, group = group, mark
 	}
 	at, first := bytes.IndexByte(text, mark), bytes.IndexByte(text, group)
+	if first < 0 && at > 0 && bytes.ContainsAny(text[:at], groupSpaces) {
+		return plainNumeral(dst, bytes.Map(func(r rune) rune {
+			if strings.ContainsRune(groupSpaces, r) {
+				return rune(group)
+			}
+			return r
+		}, text), style)
+	}
 	if at < 0 {
 		couldBeGroup := first > 0 && len(text)-first == 4 && text[0] != '0'
 		return append(dst, text...), !couldBeGroup
