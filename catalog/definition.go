@@ -85,6 +85,12 @@ func (d Definition) request(name string) (createRequest, error) {
 	return r, nil
 }
 
+// KeyIDs are the field ids of the key's columns in a table's schema.
+func (d Definition) KeyIDs(schema *iceberg.Schema) ([]int, error) {
+	columns, _, err := d.key(schema)
+	return columns, err
+}
+
 // key returns the ids of the key's columns, and of the structs around them.
 func (d Definition) key(schema *iceberg.Schema) (columns, around []int, err error) {
 	for _, entry := range d.Key {
