@@ -174,7 +174,7 @@ func (at *Attempt) writeManifest(ctx context.Context, kind manifestKind, added, 
 		return nil, fmt.Errorf("write a manifest: the table no longer has partition spec %d", kind.spec)
 	}
 	var buf bytes.Buffer
-	w, err := iceberg.NewManifestWriter(meta.Version(), &buf, *spec, schemaFor(meta, spec), at.SnapshotID, iceberg.WithManifestWriterContent(kind.content))
+	w, err := iceberg.NewManifestWriter(meta.Version(), &buf, withAvroNames(spec), schemaFor(meta, spec), at.SnapshotID, iceberg.WithManifestWriterContent(kind.content))
 	if err != nil {
 		return nil, fmt.Errorf("write a manifest: %w", err)
 	}
