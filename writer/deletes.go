@@ -24,6 +24,9 @@ type Deletes struct {
 
 // WriteDeletes writes a position delete file for each data file or, on format v3, one Puffin file of
 // deletion vectors. It returns an entry for each Deletes that has rows, in their order.
+//
+// iceberg-go leaves ReferencedDataFile out of v2 manifests. Read back, a position delete file
+// names its data file by its file_path bounds, which are whole and equal.
 func (p *Pool) WriteDeletes(ctx context.Context, tbl *table.Table, deletes []Deletes) ([]iceberg.DataFile, error) {
 	deletes = slices.DeleteFunc(slices.Clone(deletes), func(d Deletes) bool { return len(d.Rows) == 0 })
 	if len(deletes) == 0 {

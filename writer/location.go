@@ -45,7 +45,9 @@ func (l *locator) locate(spec *iceberg.PartitionSpec, partition map[int]any, suf
 	hash, name := path.Split(l.provider.NewDataLocation(uuid.NewString() + suffix))
 	var folders string
 	for _, field := range spec.Fields() {
-		folder := folderPart(field.Name) + "=" + folderPart(field.Transform.ToHumanStr(partition[field.FieldID])) + "/"
+		// The type would only add +00:00 to a timestamp.
+		value := field.Transform.ToHumanStrType(nil, partition[field.FieldID])
+		folder := folderPart(field.Name) + "=" + folderPart(value) + "/"
 		if !l.folders || len(folders)+len(folder) > longestFolders {
 			break
 		}
