@@ -130,17 +130,22 @@ func (c *closer) numbers(first, last int64) string {
 
 // many is the query for the windows from first to last: each is joined to the query, in which
 // input is that window's rows. DuckDB turns this into one grouped query.
+// The numbers pass through one list so that DuckDB takes them for few, and streams the rows.
 func (c *closer) many(first, last int64) string {
-	return fmt.Sprintf(`SELECT %s, %s FROM (%s) __windows, LATERAL (
+	order, arrival := c.order, ""
+	if c.query.plan.across() == "" {
+		order, arrival = []string{"__arrival"}, ", row_number() OVER () AS __arrival"
+	}
+	return fmt.Sprintf(`SELECT %s, %s FROM (SELECT *%s FROM (SELECT unnest(list(__number)) AS __number FROM (%s)) __windows, LATERAL (
 WITH input AS NOT MATERIALIZED (SELECT * EXCLUDE (__window) FROM (%s%s) WHERE __window = __windows.__number)
 FROM (
 %s
-)) %s ORDER BY %s`, c.bounds("__number"), c.query.picked(), c.numbers(first, last),
-		c.spread(first, last, ", "+c.relation), c.inOrder(), c.text, alias(c.width), strings.Join(append([]string{"__number"}, c.order...), ", "))
+)) %s) ORDER BY %s`, c.bounds("__number"), c.query.picked(), arrival, c.numbers(first, last),
+		c.spread(first, last, ", "+c.relation), c.inOrder(), c.text, alias(c.width), strings.Join(append([]string{"__number"}, order...), ", "))
 }
 
-// close emits the results of the windows from first to last.
-func (c *closer) close(ctx context.Context, first, last int64, emit stream.Emit) error {
+// closeAll emits the results of the windows from first to last.
+func (c *closer) closeAll(ctx context.Context, first, last int64, emit stream.Emit) error {
 	if err := c.flush(); err != nil {
 		return err
 	}

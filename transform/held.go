@@ -72,6 +72,15 @@ func newHeld(ctx context.Context, s *session, interleaved bool) (h *held, err er
 	if h.conn, err = s.connect(ctx); err != nil {
 		return nil, err
 	}
+	// Rows would reach first() or list() out of order if a filter could put small batches aside, or
+	// if sizes decided which side of a join is streamed.
+	settings := "SET enable_caching_operators = false"
+	if s.query.plan.across() != "" {
+		settings += "; SET disabled_optimizers = 'join_order,build_side_probe_side'"
+	}
+	if _, err := h.conn.ExecContext(ctx, settings); err != nil {
+		return nil, err
+	}
 	if h.appender, err = h.conn.CreateTable(ctx, "held", h.schema); err != nil {
 		return nil, err
 	}

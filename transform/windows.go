@@ -260,7 +260,7 @@ func (w *windows) cut(ctx context.Context, cp *stream.Checkpoint, emit stream.Em
 	open := w.first(w.watermark)
 	closed := w.low < open
 	if closed {
-		if err := w.closer.close(ctx, w.low, min(open-1, w.high), emit); err != nil {
+		if err := w.closeAll(ctx, w.low, min(open-1, w.high), emit); err != nil {
 			return err
 		}
 		if err := w.dropBefore(ctx, open); err != nil {

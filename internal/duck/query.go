@@ -141,7 +141,7 @@ func (q *Query) Run(ctx context.Context, receive func(rows arrow.RecordBatch) er
 func (q *Query) run(receive func(arrow.RecordBatch) error) error {
 	var result bindings.Result
 	defer bindings.DestroyResult(&result)
-	if bindings.ExecutePreparedStreaming(q.statement, &result) == bindings.StateError { //nolint:staticcheck // The only call that streams.
+	if bindings.ExecutePreparedStreaming(q.statement, &result) == bindings.StateError {
 		return &Error{kind: bindings.ResultErrorType(&result), Message: bindings.ResultError(&result)}
 	}
 	options := bindings.ResultGetArrowOptions(&result)
