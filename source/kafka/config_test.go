@@ -1,12 +1,12 @@
 package kafka
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"math/big"
@@ -20,6 +20,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/youmark/pkcs8"
 	"software.sslmate.com/src/go-pkcs12"
@@ -64,7 +65,7 @@ func TestMistakesAreUsageErrorsThatShowNoSecret(t *testing.T) {
 		{"", "sasl.mechanism=PLAIN|sasl.username=me|sasl.password=hunter2", "must be SASL_SSL or SASL_PLAINTEXT"},
 		{"", "security.protocol=SASL_SSL|sasl.mechanism=GSSAPI", "is not supported"},
 		{"", `security.protocol=SASL_SSL|sasl.mechanism=PLAIN|sasl.jaas.config=Plain required password="hunter2`, "write it as"},
-		{"", "security.protocol=SSL|ssl.truststore.location=" + file(t, []byte{0xfe, 0xed, 0xfe, 0xed}), "keytool -importkeystore"},
+		{"", "security.protocol=SSL|ssl.truststore.location=" + file(t, []byte{0xfe, 0xed, 0xfe, 0xed}), "read as JKS"},
 	} {
 		props := map[string]string{}
 		for prop := range strings.FieldsFuncSeq(c.props, func(r rune) bool { return r == '|' }) {
@@ -148,10 +149,6 @@ func selfSigned(addresses ...net.IP) (*x509.Certificate, *ecdsa.PrivateKey) {
 	return must(x509.ParseCertificate(must(x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key)))), key
 }
 
-func pemOf(kind string, der []byte) []byte {
-	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
-}
-
 func TestClientCertificatesInEveryFormat(t *testing.T) {
 	server, serverKey := selfSigned(net.IPv4(127, 0, 0, 1))
 	client, key := selfSigned()
@@ -163,7 +160,18 @@ func TestClientCertificatesInEveryFormat(t *testing.T) {
 	plainKey := pemOf("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key)))
 	lockedKey := pemOf("ENCRYPTED PRIVATE KEY", must(pkcs8.MarshalPrivateKey(key, []byte("open"), nil)))
 	oneLine := func(text []byte) string { return strings.ReplaceAll(string(text), "\n", " ") }
+	store, jks := keystore.New(), new(bytes.Buffer)
+	check(t, errors.Join(
+		store.SetTrustedCertificateEntry("authority", keystore.TrustedCertificateEntry{Certificate: keystore.Certificate{Type: "X509", Content: server.Raw}}),
+		store.SetPrivateKeyEntry("own", keystore.PrivateKeyEntry{
+			PrivateKey: must(x509.MarshalPKCS8PrivateKey(key)), CertificateChain: []keystore.Certificate{{Type: "X509", Content: client.Raw}},
+		}, []byte("for the key")),
+		store.Store(jks, []byte("changeit"))))
 	for _, props := range [][]string{
+		{
+			"ssl.truststore.location=" + file(t, jks.Bytes()), "ssl.truststore.password=changeit",
+			"ssl.keystore.location=" + file(t, jks.Bytes()), "ssl.keystore.password=changeit", "ssl.key.password=for the key",
+		},
 		{"ssl.ca.location=" + file(t, authority), "ssl.certificate.location=" + file(t, chain), "ssl.key.location=" + file(t, plainKey)},
 		{"ssl.truststore.location=" + file(t, authority), "ssl.keystore.type=PEM", "ssl.keystore.location=" + file(t, slices.Concat(lockedKey, chain)), "ssl.key.password=open"},
 		{"ssl.truststore.certificates=" + oneLine(authority), "ssl.keystore.certificate.chain=" + oneLine(chain), "ssl.keystore.key=" + oneLine(plainKey)},

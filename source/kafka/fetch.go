@@ -170,7 +170,7 @@ func (f *fetcher) launch(ctx context.Context) {
 func (f *fetcher) request(cursors []*cursor) *kmsg.FetchRequest {
 	slices.SortFunc(cursors, func(a, b *cursor) int { return cmp.Or(cmp.Compare(a.served, b.served), cmp.Compare(a.split, b.split)) })
 	// Each broker has one reply on its way, one more is being unpacked, and as many are garbage.
-	size := cmp.Or(f.kafka.fetchBytes, int32(min(max(f.memory/int64(2*len(f.lanes)+2), 256<<10), 4<<20)))
+	size := cmp.Or(f.kafka.fetchBytes, int32(min(max(f.memory/int64(2*len(f.lanes)+2), 256<<10), 2<<20)))
 	request := kmsg.NewPtrFetchRequest()
 	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(f.kafka.fetchWait.Milliseconds()), 1, size
 	request.IsolationLevel, request.SessionEpoch, request.Rack = readCommitted, -1, f.kafka.rack
@@ -253,7 +253,8 @@ func (f *fetcher) receive(ctx context.Context, r reply) error {
 			good, size = append(good, a), size+len(a.RecordBatches)
 		}
 	}
-	if size < 128<<10 {
+	behind := slices.ContainsFunc(good, func(a answer) bool { return len(a.RecordBatches) > 0 && a.next < a.stable })
+	if size < 128<<10 && !behind {
 		l.rest = r.sent.Add(trickle)
 	}
 	f.launch(ctx)

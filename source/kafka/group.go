@@ -62,7 +62,7 @@ func join(ctx context.Context, k *cluster, name string, exclusive bool) (*member
 		balancer = allToOne{balancer}
 	}
 	opts := []kgo.Opt{
-		kgo.WithContext(lasting), kgo.ClientID(k.clientID + processTag()), kgo.WithHooks(m),
+		kgo.WithContext(lasting), kgo.ClientID(k.clientID + processTag()), kgo.WithHooks(m), kgo.AlwaysRetryEOF(),
 		kgo.ConsumerGroup(name), kgo.Balancers(balancer), kgo.DisableAutoCommit(),
 		kgo.SessionTimeout(k.session), kgo.HeartbeatInterval(k.heartbeat),
 		kgo.MetadataMaxAge(k.metadataAge), kgo.MetadataMinAge(min(k.metadataAge, time.Second)),

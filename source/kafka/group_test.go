@@ -70,10 +70,11 @@ func TestOneMemberIsActiveUntilItLeaves(t *testing.T) {
 	}
 }
 
-// The sessions of these tests last longer than they wait.
+// Sessions last longer than a test waits. The first member lives on, and is removed with the dead one.
 func TestAStartingMemberDoesNotWaitForADeadOne(t *testing.T) {
 	b, table := newBroker(t, kfake.SeedTopics(4, "a")), newStore()
 	table.group = "g"
+	b.instance(table)
 	dead, stop := b.instance(table)
 	stop()
 	dead.source.member.Load().stop()

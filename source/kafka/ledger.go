@@ -171,7 +171,7 @@ func (s *Sink) commit(ctx context.Context, out *producer, moves []stream.Move) e
 			return err
 		}
 	}
-	if err := out.end(ctx, true); err != nil {
+	if err := out.commit(ctx); err != nil {
 		return err
 	}
 	out.ledger = next

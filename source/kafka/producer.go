@@ -48,7 +48,7 @@ func (s *Sink) newProducer(ctx context.Context) (*producer, error) {
 	opts := []kgo.Opt{
 		kgo.MaxVersions(versions), kgo.WithHooks(p), kgo.MetadataMinAge(250 * time.Millisecond), kgo.StopProducerOnDataLossDetected(),
 		kgo.ProducerBatchCompression(k.compression), kgo.ProducerLinger(k.linger), kgo.ProducerBatchMaxBytes(k.send),
-		kgo.MaxBufferedRecords(100_000), kgo.MaxBufferedBytes(max(sendBuffer, int(k.send))),
+		kgo.AlwaysRetryEOF(), kgo.MaxBufferedRecords(100_000), kgo.MaxBufferedBytes(max(sendBuffer, int(k.send))),
 	}
 	if p.name != "" {
 		opts = append(opts, kgo.TransactionalID(p.name), kgo.TransactionTimeout(s.timeout))
@@ -158,10 +158,10 @@ func (p *producer) offer(ctx context.Context, group string, offsets map[string]g
 	})
 }
 
-// end commits or aborts. The library knows only of records, and ends no transaction without one.
-func (p *producer) end(ctx context.Context, commit bool) error {
+// commit ends the transaction. The library knows only of records, and ends none without one.
+func (p *producer) commit(ctx context.Context) error {
 	if p.offered && !p.sent {
-		request := &kmsg.EndTxnRequest{TransactionalID: p.name, ProducerID: p.id, ProducerEpoch: p.epoch, Commit: commit}
+		request := &kmsg.EndTxnRequest{TransactionalID: p.name, ProducerID: p.id, ProducerEpoch: p.epoch, Commit: true}
 		err := p.request(ctx, "end the transaction", func() error {
 			response, err := request.RequestWith(ctx, p.client)
 			if err != nil {
@@ -174,7 +174,12 @@ func (p *producer) end(ctx context.Context, commit bool) error {
 		}
 	}
 	p.sent, p.offered = false, false
-	return p.client.EndTransaction(ctx, kgo.TransactionEndTry(commit))
+	err := p.client.EndTransaction(ctx, kgo.TryCommit)
+	if err != nil && ctx.Err() == nil && passing(err) {
+		// The next claim settles the transaction, and the stored positions then tell how.
+		return fmt.Errorf("the commit's outcome is unknown (%v), so as if %w", err, stream.ErrDisplaced)
+	}
+	return err
 }
 
 // close tries to abort. What it leaves open, the next claim or the timeout aborts.

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,6 +17,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/ingest-dev/ingest/stream"
 )
@@ -130,6 +133,32 @@ func TestAZombieIsFencedAndAStaleMoveRefused(t *testing.T) {
 	}
 	check(t, commit(zombie, 3, 3, 4))
 	b.expectOutput(0, 4)
+}
+
+func TestACommitWhoseReplyIsLostCountsOnce(t *testing.T) {
+	b := newBroker(t, kfake.SeedTopics(1, "in"))
+	ctx, s := t.Context(), b.sink(b.source("in", Options{}))
+	other := b.client(kgo.MaxVersions(kversion.V3_7_0()))
+	// The first request is applied through another connection, and then its own is closed.
+	var relaying atomic.Bool
+	b.ControlKey(kmsg.EndTxn.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		b.KeepControl()
+		if relaying.Swap(true) {
+			return nil, nil, false
+		}
+		b.SleepControl(func() { _, _ = other.Request(ctx, r) })
+		return nil, errors.New("lost"), true
+	})
+	for at := int64(0); at < 3; at = must(s.Stored(ctx))["in/0"].Offset {
+		p := s.Begin()
+		if err := errors.Join(p.Write(ctx, valueRow(int(at))), p.Commit(ctx, advance(at, at+1))); !errors.Is(err, stream.ErrDisplaced) {
+			check(t, err)
+		}
+	}
+	if !relaying.Load() {
+		t.Fatal("no reply was lost")
+	}
+	b.expectOutput(0, 3)
 }
 
 func TestRowsBecomeRecords(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -243,6 +244,25 @@ func TestReadingFollowsLeadersAndNearerReplicas(t *testing.T) {
 		table.expect(t, 0, (round+1)*100)
 		b.ShufflePartitionLeaders()
 	}
+}
+
+func TestReadingOutlastsAnOutage(t *testing.T) {
+	b, table := newBroker(t, kfake.SeedTopics(4, "a")), newStore()
+	table.group = "g"
+	b.produce(numbered("a", 4, 0, 100))
+	b.instance(table)
+	table.expect(t, 0, 100)
+	var refused atomic.Int32
+	b.Control(func(kmsg.Request) (kmsg.Response, error, bool) {
+		if refused.Add(1) > 30 {
+			return nil, nil, false
+		}
+		b.KeepControl()
+		return nil, errors.New("the broker is down"), true
+	})
+	eventually(t, "the outage is over", func() bool { return refused.Load() >= 30 })
+	b.produce(numbered("a", 4, 100, 200))
+	table.expect(t, 0, 200)
 }
 
 func TestAThousandPartitionsAreAllRead(t *testing.T) {

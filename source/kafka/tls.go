@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"github.com/youmark/pkcs8"
 	"software.sslmate.com/src/go-pkcs12"
 )
@@ -70,9 +71,6 @@ func (p *properties) file(names ...string) []byte {
 		p.faultf(names[0], "%v", err)
 	case len(content) == 0:
 		p.faultf(names[0], "%s is empty", path)
-	case bytes.HasPrefix(content, []byte{0xfe, 0xed, 0xfe, 0xed}):
-		p.faultf(names[0], "%s is in Java's old JKS format; convert it with: keytool -importkeystore -srckeystore %[1]s -destkeystore store.p12 -deststoretype PKCS12", path)
-		return nil
 	case isPEM(content):
 		return append(content, '\n')
 	}
@@ -96,8 +94,59 @@ func poolOf(certificates []*x509.Certificate) *x509.CertPool {
 	return pool
 }
 
-func authorities(store []byte, password string) (*x509.CertPool, error) {
-	if !isPEM(store) {
+func isJKS(content []byte) bool { return bytes.HasPrefix(content, []byte{0xfe, 0xed, 0xfe, 0xed}) }
+
+func openJKS(content []byte, password string) (keystore.KeyStore, error) {
+	store := keystore.New(keystore.WithOrderedAliases())
+	return store, store.Load(bytes.NewReader(content), []byte(password))
+}
+
+func pemOf(kind string, der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
+}
+
+// jksAuthorities gives a store's trusted certificates as PEM.
+func jksAuthorities(content []byte, password string) (text []byte, err error) {
+	store, err := openJKS(content, password)
+	if err != nil {
+		return nil, fmt.Errorf("read as JKS: %w; check ssl.truststore.password", err)
+	}
+	for _, alias := range store.Aliases() {
+		if entry, err := store.GetTrustedCertificateEntry(alias); err == nil {
+			text = append(text, pemOf("CERTIFICATE", entry.Certificate.Content)...)
+		}
+	}
+	return text, nil
+}
+
+// jksIdentity gives a store's first private key and its chain as PEM.
+func jksIdentity(content []byte, storePassword, keyPassword string) ([]byte, error) {
+	store, err := openJKS(content, storePassword)
+	if err != nil {
+		return nil, fmt.Errorf("read as JKS: %w; check ssl.keystore.password", err)
+	}
+	aliases := store.Aliases()
+	first := slices.IndexFunc(aliases, store.IsPrivateKeyEntry)
+	if first < 0 {
+		return nil, errors.New("the store holds no private key")
+	}
+	entry, err := store.GetPrivateKeyEntry(aliases[first], []byte(cmp.Or(keyPassword, storePassword)))
+	if err != nil {
+		return nil, fmt.Errorf("decrypt the private key: %w; check ssl.key.password", err)
+	}
+	text := pemOf("PRIVATE KEY", entry.PrivateKey)
+	for _, link := range entry.CertificateChain {
+		text = append(text, pemOf("CERTIFICATE", link.Content)...)
+	}
+	return text, nil
+}
+
+func authorities(store []byte, password string) (_ *x509.CertPool, err error) {
+	if isJKS(store) {
+		if store, err = jksAuthorities(store, password); err != nil {
+			return nil, err
+		}
+	} else if !isPEM(store) {
 		certificates, err := pkcs12.DecodeTrustStore(store, password)
 		if err != nil {
 			return nil, fmt.Errorf("read as PKCS12: %w; check ssl.truststore.password, or give a PEM file", err)
@@ -106,13 +155,17 @@ func authorities(store []byte, password string) (*x509.CertPool, error) {
 	}
 	pool := x509.NewCertPool()
 	if !pool.AppendCertsFromPEM(store) {
-		return nil, errors.New("the PEM text holds no certificate")
+		return nil, errors.New("the store holds no certificate")
 	}
 	return pool, nil
 }
 
-func identity(store []byte, storePassword, keyPassword string) (tls.Certificate, error) {
-	if !isPEM(store) {
+func identity(store []byte, storePassword, keyPassword string) (_ tls.Certificate, err error) {
+	if isJKS(store) {
+		if store, err = jksIdentity(store, storePassword, keyPassword); err != nil {
+			return tls.Certificate{}, err
+		}
+	} else if !isPEM(store) {
 		key, leaf, chain, err := pkcs12.DecodeChain(store, cmp.Or(storePassword, keyPassword))
 		if err != nil {
 			return tls.Certificate{}, fmt.Errorf("read as PKCS12: %w; check ssl.keystore.password, or give a PEM file", err)
@@ -136,7 +189,7 @@ func identity(store []byte, storePassword, keyPassword string) (tls.Certificate,
 		if err != nil {
 			return tls.Certificate{}, err
 		}
-		keyText = pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})
+		keyText = pemOf("PRIVATE KEY", der)
 	}
 	certificate, err := tls.X509KeyPair(store, keyText)
 	if err != nil {

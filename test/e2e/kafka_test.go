@@ -304,3 +304,42 @@ func TestATopicIsCopiedOnceThroughKills(t *testing.T) {
 		t.Fatalf("out_rejects holds %d offsets, want one record and its commit", offsets)
 	}
 }
+
+func TestWindowsCloseOnSilentPartitionsAndReachATopicOnceThroughAKill(t *testing.T) {
+	t.Parallel()
+	lake, broker := rig.Local(t), newKafka(t, 3, "in")
+	// Partition 2 is never written, and partition 1 goes quiet after the first seconds.
+	send := func(partition int32, first, end int) {
+		var records []*kgo.Record
+		for second := first; second < end; second++ {
+			value := fmt.Appendf(nil, `{"ts": %q}`, time.Unix(1e9+int64(second), 0).UTC().Format(time.RFC3339))
+			records = append(records, &kgo.Record{Topic: "in", Partition: partition, Value: value})
+		}
+		broker.send(records...)
+	}
+	flags := []string{
+		"--from", broker.url("in"), "--to", broker.url("out"), "--checkpoint", "100", "--window", "10s", "--event-time", "ts", "--max-delay", "0", "--idle", "500ms",
+		"--sql", "SELECT epoch(min(ts))::BIGINT - 1000000000 AS id, count(*) AS n FROM input",
+	}
+	send(0, 0, 35)
+	send(1, 0, 15)
+	run := lake.Start(flags...)
+	run.UntilLogged("reading")
+	copier := lake.Start("--from", broker.url("out"), "--table", "out", "--checkpoint", "100")
+	untilKafkaRows(copier, lake, "out", 3)
+	run.Kill()
+
+	send(0, 35, 61)
+	run = lake.Start(flags...)
+	untilKafkaRows(copier, lake, "out", 6)
+	run.Stop().Expect(0, "resuming")
+	copier.Stop().Expect(0)
+	var want []rig.Row
+	for i, n := range []int64{20, 15, 10, 10, 10, 10} {
+		want = append(want, rig.Row{"id": int64(i * 10), "n": n})
+	}
+	lake.Audit("default.out", rig.Want{Rows: want})
+	if broker.TopicInfo("out_rejects") != nil {
+		t.Fatal("some rows were called late")
+	}
+}

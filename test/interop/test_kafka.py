@@ -7,7 +7,13 @@ import time
 from contextlib import ExitStack, contextmanager
 
 import pytest
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, NewTopic
 
 SESSION_SECONDS = 3
@@ -62,6 +68,12 @@ def committed_ids(kafka, topic):
     return ids
 
 
+def consumed(admin, group):
+    """The sum of the group's offsets."""
+    listed = admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
+    return sum(partition.offset for partition in listed[group].result().topic_partitions)
+
+
 def shares(admin, topic):
     """How many of the topic's partitions each member of its stable group has."""
     names = [group.group_id for group in admin.list_consumer_groups().result().valid]
@@ -103,7 +115,9 @@ def test_instances_share_a_topic_through_a_kill_a_freeze_and_a_join(
         assert [instance.stop() for instance in (frozen, steady, fourth)] == [0, 0, 0]
 
     for reader in (pyiceberg, duck):
-        assert sorted(reader.ids("events")) == sent
+        assert reader.ids("events") == sent
+    identity = pyiceberg.table("events").metadata.table_uuid
+    assert consumed(admin, f"ingest.{identity}.main.default") == len(sent)
 
 
 def test_every_codec_and_only_committed_records_are_read(
@@ -123,7 +137,7 @@ def test_every_codec_and_only_committed_records_are_read(
 
     flags = ["--from", f"kafka://{kafka}/{namespace}", "--table", "events", "--until-end"]
     ingest.run(*flags)
-    assert sorted(pyiceberg.ids("events")) == list(range(500))
+    assert pyiceberg.ids("events") == list(range(500))
     producer.abort_transaction()
 
     admin.delete_topics([namespace])[namespace].result()
@@ -136,13 +150,13 @@ def test_a_topic_is_filtered_into_another_once_through_kills(ingest, kafka, admi
     create(admin, source, 3)
     flags = ["--from", f"kafka://{kafka}/{source}", "--to", f"kafka://{kafka}/{target}"]
     flags += ["--checkpoint", "300", "--sql", "SELECT id FROM input WHERE id % 2 = 0"]
+    group = f"ingest.to.{target}:default"
 
     with producing(kafka, source, 3) as sent:
         for pause in (0.1, 0.2, 0.4):
+            due = len(sent)
             with ingest.start(*flags) as run:
-                run.wait_until(lambda: "reading" in run.output())
-                before = len(committed_ids(kafka, target))
-                run.wait_until(lambda n=before: len(committed_ids(kafka, target)) > n, 60)
+                run.wait_until(lambda due=due: consumed(admin, group) > due, 30)
                 time.sleep(pause)
                 run.popen.kill()
     ingest.run(*flags, "--until-end")
