@@ -61,15 +61,18 @@ func (l *Layouts) standsOverNumbers(units headRow, below []headRow) bool {
 }
 
 func (r *remarks) isHeader(line []byte) bool {
-	extra := len(line) - len(r.header)
-	return (extra == 0 || extra == len(byteOrderMark)) && r.header != nil && bytes.Equal(bytes.TrimPrefix(line, []byte(byteOrderMark)), r.header)
+	return r.header != nil && bytes.Equal(bytes.TrimPrefix(line, []byte(byteOrderMark)), r.header)
 }
 
 // mayBe reports, at a glance, whether a row could be any of the remarks.
 func (r *remarks) mayBe(line []byte) bool {
-	label := bytes.TrimPrefix(line, []byte{'"'})
+	label := line
+	if len(label) > 0 && label[0] == '"' {
+		label = label[1:]
+	}
 	label = label[:min(len(label), len("total"))]
-	return isWord(label, "total") || isWord(label, "grand") || r.isHeader(line) || bytes.Equal(line, r.units)
+	return isWord(label, "total") || isWord(label, "grand") || string(line) == string(r.units) ||
+		len(line) <= len(byteOrderMark)+len(r.header) && r.isHeader(line)
 }
 
 // check gives the reason to reject a row of units or totals.

@@ -111,6 +111,9 @@ func (p *ParquetFile) RowGroup(content io.ReaderAt, group int) stream.Layout {
 
 // Sample gives the Layout of a chunk that holds the file's columns and its first rows, if it has any.
 func (p *ParquetFile) Sample(content io.ReaderAt, rows int64) stream.Layout {
+	if rows == 0 {
+		return &parquetRows{file: &ParquetFile{schema: p.schema}} // without the footer, which may be large
+	}
 	return &parquetRows{p, content, 0, min(rows, p.firstRows[min(1, p.RowGroups())])}
 }
 

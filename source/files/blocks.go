@@ -1,6 +1,7 @@
 package files
 
 import (
+	"context"
 	"errors"
 	"io"
 
@@ -66,7 +67,11 @@ func (b *blocks) Read(p []byte) (n int, err error) {
 		// A look at the head costs no request; reading on soon has many in flight.
 		b.fetch(max(b.ahead, 1))
 		first := b.coming[0]
-		<-first.done
+		select {
+		case <-first.done:
+		case <-b.file.abandoned:
+			return 0, context.Canceled
+		}
 		if first.err != nil {
 			return 0, first.err
 		}

@@ -31,15 +31,17 @@ type file struct {
 
 	// detach keeps the file's requests going after the context that opened it has ended.
 	detach func() bool
-	cancel func()
-	users  atomic.Int32
-	closed sync.Once
+	// abandoned is closed when that context ends.
+	abandoned <-chan struct{}
+	cancel    func()
+	users     atomic.Int32
+	closed    sync.Once
 }
 
 // open opens a listed file. It may have grown since, but must not be another.
 func (s *Source) open(ctx context.Context, e *entry) (*file, error) {
 	own, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	f := &file{source: s, cancel: cancel, detach: context.AfterFunc(ctx, cancel)}
+	f := &file{source: s, cancel: cancel, detach: context.AfterFunc(ctx, cancel), abandoned: ctx.Done()}
 	f.users.Store(1)
 	var err error
 	if f.handle, err = s.store.FS(own).Open(e.path); err != nil {

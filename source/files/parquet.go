@@ -65,17 +65,16 @@ func (f *file) openParquet() (*parquetFile, error) {
 	return &parquetFile{footer, whole, content}, err
 }
 
-func (f *file) sampleParquet() ([]*stream.Chunk, error) {
-	p, err := f.openParquet()
+// sampleParquet gives the file's columns, and as many rows as are asked for.
+func (f *file) sampleParquet(rows int64) ([]*stream.Chunk, error) {
+	footer, err := decode.OpenParquet(f.handle, f.size)
 	if err != nil {
 		return nil, err
 	}
-	content := p.content
-	if f.size > 2*edgeSize {
-		content = f.handle // a hundred files' edges are too much to keep
+	if rows > 0 {
 		f.hold()
 	}
-	return []*stream.Chunk{{Split: f.path, Layout: p.Sample(content, sampleRows), Constants: constantsOf(f.name)}}, nil
+	return []*stream.Chunk{{Split: f.path, Layout: footer.Sample(f.handle, rows), Constants: constantsOf(f.name)}}, nil
 }
 
 // sendParquet sends a chunk for each row group, which a worker reads and decodes.

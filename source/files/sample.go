@@ -3,18 +3,15 @@ package files
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/ingest-dev/ingest/decode"
 	"github.com/ingest-dev/ingest/internal/retry"
 	"github.com/ingest-dev/ingest/stream"
 )
 
-// A sample looks at no more files than these, on disk and in S3, and at no more rows of a Parquet file.
+// A sample looks at no more files than these, on disk and in S3, and at no more rows of Parquet.
 const (
 	sampleFiles   = 1000
 	sampleObjects = 100
@@ -52,9 +49,9 @@ func (s *Source) sampleListing(ctx context.Context, limit int) ([]*stream.Chunk,
 	if len(entries) == 0 {
 		return nil, nil
 	}
-	most, atOnce := sampleFiles, 4
+	most := sampleFiles
 	if entries[0].remote() {
-		most, atOnce = sampleObjects, filesAhead
+		most = sampleObjects
 	}
 	var heads int64
 	for _, e := range entries {
@@ -62,24 +59,17 @@ func (s *Source) sampleListing(ctx context.Context, limit int) ([]*stream.Chunk,
 	}
 	count := max(min(len(entries), most, int(int64(limit)*int64(len(entries))/heads)), 1)
 	parts := make([][]*stream.Chunk, count)
-	var group errgroup.Group
-	group.SetLimit(atOnce)
-	errs := make([]error, count)
-	for i := range parts {
-		e := entries[i*(len(entries)-1)/max(count-1, 1)]
-		group.Go(func() error {
-			var err error
-			if parts[i], err = s.sampleFile(ctx, e, limit/count); err != nil && !s.mayPass(err) {
-				errs[i] = fmt.Errorf("read %s: %w", e.name, err)
-			}
+	chosen := make([]*entry, count)
+	for i := range chosen {
+		chosen[i] = entries[i*(len(entries)-1)/max(count-1, 1)]
+	}
+	err := each(ctx, chosen, func(_ context.Context, i int) (err error) {
+		if parts[i], err = s.sampleFile(ctx, chosen[i], limit/count, i == 0); s.mayPass(err) {
 			return nil
-		})
-	}
-	_ = group.Wait()
-	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
-		return nil, errs[i]
-	}
-	return slices.Concat(parts...), nil
+		}
+		return err
+	})
+	return slices.Concat(parts...), err
 }
 
 // mayPass reports whether a file may yet become readable by itself.
@@ -87,14 +77,17 @@ func (s *Source) mayPass(err error) bool {
 	return errors.Is(err, errReplaced) || s.opts.Follow && errors.Is(err, decode.ErrCutOff)
 }
 
-func (s *Source) sampleFile(ctx context.Context, e *entry, limit int) (sample []*stream.Chunk, err error) {
+func (s *Source) sampleFile(ctx context.Context, e *entry, limit int, first bool) (sample []*stream.Chunk, err error) {
 	f, err := s.open(ctx, e)
 	if err != nil {
 		return nil, err
 	}
 	defer f.release()
+	if f.isParquet() && first {
+		return f.sampleParquet(sampleRows)
+	}
 	if f.isParquet() {
-		return f.sampleParquet()
+		return f.sampleParquet(0) // its footer tells the types
 	}
 	c, err := f.newCutter()
 	if err != nil {

@@ -157,6 +157,25 @@ func TestASampleIsSpreadOverTheFiles(t *testing.T) {
 	}
 }
 
+func TestASampleOfParquetHasTheColumnsAndTheFirstRows(t *testing.T) {
+	x := newTable(t)
+	x.write("a.parquet", parquetOf(t, strings.Repeat(`{"id":1,"text":"x"}`, 2*sampleRows), 2*sampleRows))
+	x.write("n=1/b.parquet", parquetOf(t, `{"id":2,"text":"y"}`, 1))
+	source, err := New(t.Context(), Options{From: []string{x.dir}})
+	must(t, err)
+	defer func() { _ = source.Close() }()
+	sample, err := source.Sample(t.Context(), 1<<20, true)
+	must(t, err)
+	schema, err := decode.Infer(t.Context(), sample, decode.Options{})
+	if err != nil || schema.NumFields() != 3 {
+		t.Fatalf("inferred %v, %v", schema, err)
+	}
+	for _, chunk := range sample {
+		must(t, x.Send(t.Context(), chunk))
+	}
+	x.expect(strings.Repeat(`{"id":1,"text":"x"}`+"\n", sampleRows))
+}
+
 func TestASlowPipeIsReadAsItComesAndThenForgotten(t *testing.T) {
 	x := newTable(t)
 	in, out := io.Pipe()
