@@ -16,7 +16,7 @@ type Printer interface {
 	Close() error
 }
 
-// NewPrinter prints in the format "table", "csv" or, for any other, JSON Lines.
+// NewPrinter prints in the format "table", "csv", "raw" or, for any other, JSON Lines.
 func NewPrinter(w io.Writer, format string, schema *arrow.Schema) Printer {
 	out := bufio.NewWriterSize(w, 64<<10)
 	switch format {
@@ -24,6 +24,8 @@ func NewPrinter(w io.Writer, format string, schema *arrow.Schema) Printer {
 		return newTable(out, schema)
 	case "csv":
 		return newCSV(out, schema)
+	case "raw":
+		return newRaw(out, schema)
 	}
 	return &lines{out: out, row: NewJSON(schema).Append}
 }
@@ -55,6 +57,25 @@ func (p *lines) Close() error {
 func (p *lines) writeHeader() {
 	_, _ = p.out.Write(p.header) // Flush reports the error.
 	p.header = nil
+}
+
+// newRaw writes each row's values as they are, between tabs, with no header and no quotes.
+func newRaw(out *bufio.Writer, schema *arrow.Schema) Printer {
+	values := make([]appender, schema.NumFields())
+	for n, field := range schema.Fields() {
+		values[n] = textOf(field.Type)
+	}
+	return &lines{out: out, row: func(buf []byte, rows arrow.RecordBatch, i int) []byte {
+		for n, value := range values {
+			if n > 0 {
+				buf = append(buf, '\t')
+			}
+			if column := rows.Column(n); !isNull(column, i) {
+				buf = value(buf, column, i)
+			}
+		}
+		return buf
+	}}
 }
 
 // newCSV writes RFC 4180 with Unix line ends. A null is an empty field and an empty string is "",

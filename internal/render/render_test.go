@@ -169,3 +169,10 @@ func TestPrintWritesAtOnceAndReportsFailure(t *testing.T) {
 		}
 	}
 }
+
+func TestRawPrintsValuesAsTheyAre(t *testing.T) {
+	rows := batch(t, `[{"s":"{\"a\":1},","n":2},{"s":null,"n":3}]`, field("s", text), field("n", long))
+	if got, want := printed(t, "raw", rows.Schema(), rows), "{\"a\":1},\t2\n\t3\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
