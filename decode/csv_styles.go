@@ -46,7 +46,8 @@ func (l *csvLayout) learnStyles() {
 			order = all & (provesDay | provesMonth)
 		}
 		style := &l.columns[i].style
-		style.decimalComma = mark == provesComma || mark == 0 && l.delimiter == ';' && !bytes.Contains(l.head, []byte{'.'})
+		// Semicolons go with decimal commas, so there 1.234 is not taken for a fraction without proof.
+		style.decimalComma = mark == provesComma || mark == 0 && l.delimiter == ';'
 		switch order {
 		case provesDay:
 			style.order = dayFirst

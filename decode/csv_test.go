@@ -94,6 +94,12 @@ func TestCSVCellsKeepTheirText(t *testing.T) {
 	})
 }
 
+func TestANumberWithTwoReadingsStaysText(t *testing.T) {
+	readFile(t, "in.csv", "a;b\n1.234;1\n", FileOptions{}).expect(t, []string{`{"a":"1.234","b":1}`})
+	readFile(t, "in.csv", "a;b\n1.234;1.5\n", FileOptions{}).expect(t, []string{`{"a":1.234,"b":1.5}`})
+	readFile(t, "in.csv", "a,b\n\"1,234\",1\n", FileOptions{}).expect(t, []string{`{"a":"1,234","b":1}`})
+}
+
 func TestCSVRowsThatAreNotDataAreRejected(t *testing.T) {
 	content := "id,name,kg\n,,kg\n1,a,2\n2,b,3\n3,c\n4,d,5,6\n5,\"e\"f,1\nTotal,,11\n6,\"g,1\n"
 	h := readFile(t, "in.csv", content, FileOptions{})

@@ -117,6 +117,9 @@ func (c *column) appendNumeral(text []byte, style textStyle) error {
 		c.pushFloat(f)
 		return nil
 	}
+	if _, end := readNumber(bytes.Replace(text, []byte{','}, []byte{'.'}, 1), 0); end == len(text) && bytes.IndexAny(text, ",.") == len(text)-4 {
+		return c.refuse(text, "is not a number with one reading: its mark may be a decimal one, or stand between thousands")
+	}
 	return c.refuse(text, "is not a number")
 }
 
