@@ -113,6 +113,8 @@ func epochOf(at stream.Position) int32 {
 // A parcel is the reusable memory of one chunk. The messages of uncompressed batches stay in the reply.
 type parcel struct {
 	messages []stream.Message
+	// Decompressed batches stay in their buffers if they fill them well, and else are copied to inflated.
+	buffers  [][]byte
 	inflated []byte
 }
 
@@ -122,8 +124,12 @@ var (
 )
 
 func (p *parcel) release() {
+	for _, buffer := range p.buffers {
+		scratch{}.PutDecompressBytes(buffer)
+	}
 	clear(p.messages)
-	p.messages, p.inflated = p.messages[:0], p.inflated[:0]
+	clear(p.buffers)
+	p.messages, p.buffers, p.inflated = p.messages[:0], p.buffers[:0], p.inflated[:0]
 	parcels.Put(p)
 }
 
@@ -166,6 +172,10 @@ func (u *unpacker) Decompress(src []byte, codec kgo.CompressionCodecType) ([]byt
 	out, err := u.codecs.Decompress(src, codec)
 	if err != nil {
 		return nil, err
+	}
+	if len(out) > cap(out)/3 {
+		u.parcel.buffers = append(u.parcel.buffers, out)
+		return out, nil
 	}
 	start := len(u.parcel.inflated)
 	u.parcel.inflated = append(u.parcel.inflated, out...)
