@@ -1,0 +1,275 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/ingest-dev/ingest/catalog"
+	"github.com/ingest-dev/ingest/checkpoint"
+	"github.com/ingest-dev/ingest/monitor"
+	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/upsert"
+)
+
+// A tableSink commits checkpoints to an Iceberg table.
+type tableSink struct {
+	job *job
+	id  table.Identifier
+	// newest is the table as last seen. It is nil, as are the fields below, until the table exists.
+	newest  atomic.Pointer[table.Table]
+	branch  *checkpoint.Branch
+	ledger  *checkpoint.Ledger
+	rejects *rejectTable
+	created bool
+	// index is nil without --upsert-key.
+	index *upsert.Index
+}
+
+// An output turns the rows of one checkpoint into changes to the table.
+type output interface {
+	// Write may be called concurrently.
+	Write(ctx context.Context, batch *stream.Batch) error
+	// Close finishes the files.
+	Close(ctx context.Context) error
+	// Changes gives the files to add to and remove from a head. It is called for each attempt.
+	Changes(ctx context.Context, head *checkpoint.Head) (add, remove []iceberg.DataFile, err error)
+	Abort()
+}
+
+func openTable(ctx context.Context, j *job) (*tableSink, error) {
+	if err := j.openCatalog(ctx, &j.Config); err != nil {
+		return nil, err
+	}
+	s := &tableSink{job: j, id: catalog.Identifier(j.Database, j.Table)}
+	tbl, err := j.catalog.Load(ctx, s.id)
+	if errors.Is(err, catalog.ErrNoSuchTable) {
+		return s, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.bind(tbl)
+	if len(j.From) == 0 {
+		err = s.refuseFakeRows(ctx)
+	}
+	return s, err
+}
+
+func (s *tableSink) bind(tbl *table.Table) {
+	s.newest.Store(tbl)
+	s.branch = checkpoint.NewBranch(s.job.catalog, tbl, s.job.Branch)
+	s.branch.OnConflict = func() { s.job.stats.Conflict() }
+	s.ledger = checkpoint.NewLedger(s.branch, s.job.Name)
+	// An overwrite replaces rows and positions alike, so it does not matter if they disagree.
+	s.ledger.TrustPositions = s.job.Overwrite
+	s.rejects = newRejectTable(s.job, s.ledger.ID())
+}
+
+// refuseFakeRows keeps a forgotten --from from putting generated rows into real data.
+func (s *tableSink) refuseFakeRows(ctx context.Context) error {
+	head, err := s.branch.HeadOf(s.newest.Load())
+	if err != nil {
+		return err
+	}
+	var generated int64
+	foreign := false
+	for _, name := range head.Names() {
+		positions, err := checkpoint.NewLedger(s.branch, name).Positions(ctx, head)
+		if positions == nil {
+			return err
+		}
+		for split, at := range positions {
+			if split == stream.GeneratorSplit {
+				generated += max(0, at.Offset)
+			} else if !stream.Reserved(split) {
+				foreign = true
+			}
+		}
+	}
+	// A query may make more rows than it reads, and a fork begins with its parent's.
+	if rows := head.Totals().Rows; foreign || rows > generated && (generated == 0 || !s.job.transforms()) {
+		if _, err := s.ledger.Positions(ctx, head); err != nil {
+			return err
+		}
+		return stream.Usagef("%s holds data that the generator did not write, and there is no --from; name the input, or give --from faker if you do want fake rows in it", s.branch)
+	}
+	return nil
+}
+
+func (s *tableSink) String() string {
+	name := catalog.Name(s.id)
+	if s.branch != nil {
+		name = s.branch.String()
+	}
+	if s.created {
+		name = "the new table " + name
+	}
+	return fmt.Sprintf("%s in %s", name, s.job.catalog)
+}
+
+func (s *tableSink) Schema() *iceberg.Schema {
+	if tbl := s.newest.Load(); tbl != nil {
+		return tbl.Schema()
+	}
+	return nil
+}
+
+func (s *tableSink) Group() string { return "ingest." + s.ledger.ID() }
+
+func (s *tableSink) Stored(ctx context.Context) (stream.Positions, error) {
+	if s.branch == nil {
+		return stream.Positions{}, nil
+	}
+	head, err := s.branch.Load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.newest.Store(head.Table)
+	return s.ledger.Positions(ctx, head)
+}
+
+func (s *tableSink) Prepare(ctx context.Context, wanted *iceberg.Schema) (*iceberg.Schema, error) {
+	definition := s.job.Definition
+	definition.Schema = wanted
+	if s.branch == nil {
+		if err := definition.Check(); err != nil {
+			return nil, err
+		}
+		tbl, err := s.job.catalog.Create(ctx, s.id, definition)
+		if err != nil {
+			return nil, err
+		}
+		s.bind(tbl)
+		s.created = true
+	}
+	if err := definition.Agrees(s.newest.Load()); err != nil {
+		return nil, err
+	}
+	if _, err := s.Widen(ctx, wanted); err != nil {
+		return nil, err
+	}
+	tbl, err := s.job.catalog.Configure(ctx, s.newest.Load(), definition)
+	if err != nil {
+		return nil, err
+	}
+	head, err := s.branch.HeadOf(tbl)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.openIndex(head); err != nil {
+		return nil, err
+	}
+	s.job.stats.RejectsGoTo(catalog.Name(s.rejects.id))
+	return tbl.Schema(), s.landed(ctx, head)
+}
+
+func (s *tableSink) Widen(ctx context.Context, wanted *iceberg.Schema) (*iceberg.Schema, error) {
+	tbl, err := s.job.catalog.Widen(ctx, s.newest.Load(), wanted)
+	if err != nil {
+		return nil, err
+	}
+	s.newest.Store(tbl)
+	return tbl.Schema(), nil
+}
+
+// landed does what follows from a new head.
+func (s *tableSink) landed(ctx context.Context, head *checkpoint.Head) error {
+	s.newest.Store(head.Table)
+	notes, err := s.ledger.Notes(head)
+	if err != nil {
+		return err
+	}
+	totals := head.Totals()
+	s.job.stats.ValidThrough(notes.ValidThrough)
+	s.job.stats.Table(monitor.TableHealth{
+		Rows: totals.Rows, Bytes: totals.Bytes, DataFiles: totals.DataFiles, DeleteFiles: totals.DeleteFiles,
+		Snapshots: int64(len(head.Table.Metadata().Snapshots())),
+	})
+	return s.rejects.settle(ctx, notes.Pending)
+}
+
+func (s *tableSink) Finish(context.Context) error { return nil }
+
+func (s *tableSink) Close() {
+	if s.index != nil {
+		s.index.Close()
+	}
+}
+
+func (s *tableSink) Begin() stream.Pending {
+	p := &tablePending{sink: s, rows: &appends{sink: s}, rejects: &rejectFiles{table: s.rejects}}
+	if s.index != nil {
+		p.rows = newUpserts(s, p.rejects)
+	}
+	return p
+}
+
+// tablePending is the files of one checkpoint.
+type tablePending struct {
+	sink    *tableSink
+	rows    output
+	rejects *rejectFiles
+
+	first sync.Once
+	since time.Time
+}
+
+func (p *tablePending) Write(ctx context.Context, batch *stream.Batch) error {
+	if batch.Len() == 0 && len(batch.Rejects) == 0 {
+		return nil
+	}
+	p.first.Do(func() { p.since = time.Now() })
+	if err := p.rejects.write(ctx, batch.Rejects); err != nil || batch.Len() == 0 {
+		return err
+	}
+	return p.rows.Write(ctx, batch)
+}
+
+func (p *tablePending) Commit(ctx context.Context, cp stream.Checkpoint) (err error) {
+	if len(cp.Moves) == 0 && p.since.IsZero() {
+		p.rows.Abort()
+		return nil
+	}
+	s := p.sink
+	entry := checkpoint.Entry{Checkpoint: cp, Files: p.rows.Changes, Since: p.since, Afresh: s.job.Overwrite, Settled: s.rejects.settled}
+	if s.job.Overwrite {
+		entry.Files = p.replaceAll
+	}
+	if err := p.rows.Close(ctx); err != nil {
+		return err
+	}
+	if entry.Rejects, err = p.rejects.close(ctx); err != nil {
+		return err
+	}
+	head, err := s.ledger.Commit(ctx, entry)
+	if err != nil {
+		return err
+	}
+	s.followIndex(head)
+	return s.landed(ctx, head)
+}
+
+// replaceAll puts the checkpoint's files in place of all that head has.
+func (p *tablePending) replaceAll(ctx context.Context, head *checkpoint.Head) (add, remove []iceberg.DataFile, err error) {
+	live, err := head.Files(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, entry := range live {
+		remove = append(remove, entry.DataFile())
+	}
+	add, _, err = p.rows.Changes(ctx, head.Emptied())
+	return add, remove, err
+}
+
+func (p *tablePending) Abort() {
+	p.rows.Abort()
+	p.rejects.abort()
+}

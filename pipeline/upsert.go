@@ -1,0 +1,89 @@
+package pipeline
+
+import (
+	"context"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/ingest-dev/ingest/checkpoint"
+	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/upsert"
+)
+
+// openIndex makes the index of --upsert-key, and begins to fill it while the source starts up.
+func (s *tableSink) openIndex(head *checkpoint.Head) error {
+	if s.index == nil && s.job.upserts() {
+		key, err := s.job.Definition.KeyIDs(head.Table.Schema())
+		if err != nil {
+			return err
+		}
+		s.index = upsert.NewIndex(s.job.pool, key, s.job.budget.index)
+	}
+	s.followIndex(head)
+	return nil
+}
+
+// followIndex is called between the commits of checkpoints. An overwrite has no use for the table's keys.
+func (s *tableSink) followIndex(head *checkpoint.Head) {
+	if s.index != nil && !s.job.Overwrite {
+		s.index.Follow(head)
+	}
+}
+
+// upserts is the output that keeps the last record of each key.
+type upserts struct {
+	rows    appends
+	keys    *upsert.Checkpoint
+	rejects *rejectFiles
+}
+
+func newUpserts(s *tableSink, rejects *rejectFiles) *upserts {
+	keys := s.index.Begin()
+	return &upserts{rows: appends{sink: s, onFile: keys.OnFile}, keys: keys, rejects: rejects}
+}
+
+func (u *upserts) Write(ctx context.Context, batch *stream.Batch) error {
+	rows, tags, err := u.keys.Note(batch)
+	if err != nil || len(tags) == 0 {
+		return err
+	}
+	w, err := u.rows.writerFor(ctx, batch.Schema)
+	if err != nil {
+		return err
+	}
+	return w.WriteTagged(ctx, rows, tags)
+}
+
+func (u *upserts) Close(ctx context.Context) error {
+	if err := u.rows.Close(ctx); err != nil {
+		return err
+	}
+	if err := u.keys.Close(ctx); err != nil {
+		return err
+	}
+	s := u.rows.sink
+	rejects, err := u.keys.Rejects(ctx, s.Schema(), func(ctx context.Context) (*checkpoint.Head, error) {
+		head, err := s.branch.Load(ctx)
+		if err == nil && s.job.Overwrite {
+			head = head.Emptied()
+		}
+		return head, err
+	})
+	if err != nil || len(rejects) == 0 {
+		return err
+	}
+	if limit := s.job.MaxRejects; limit >= 0 && s.job.rejected+int64(len(rejects)) > limit {
+		return tooManyRejects(limit, rejects[max(0, limit-s.job.rejected)])
+	}
+	s.job.stats.Rejected(rejects)
+	return u.rejects.write(ctx, rejects)
+}
+
+func (u *upserts) Changes(ctx context.Context, head *checkpoint.Head) (add, remove []iceberg.DataFile, err error) {
+	return u.keys.Changes(ctx, head)
+}
+
+func (u *upserts) Abort() {
+	u.rows.Abort()
+	u.keys.Abort()
+}
