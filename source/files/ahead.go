@@ -1,6 +1,11 @@
 package files
 
-import "context"
+import (
+	"context"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+)
 
 // opened is a file that is ready to be read, or the reason why it is not.
 type opened struct {
@@ -66,4 +71,25 @@ func (o *opener) close() {
 			f.release()
 		}
 	}
+}
+
+// each calls look for many files at a time, since most of the time goes to waiting for them.
+func each(ctx context.Context, entries []*entry, look func(ctx context.Context, i int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(4)
+	if len(entries) > 0 && entries[0].remote() {
+		group.SetLimit(filesAhead)
+	}
+	for i, e := range entries {
+		group.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if err := look(ctx, i); err != nil {
+				return fmt.Errorf("read %s: %w", e.name, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
 }

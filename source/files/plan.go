@@ -13,8 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/ingest-dev/ingest/storage"
 	"github.com/ingest-dev/ingest/stream"
 )
@@ -49,7 +47,7 @@ func (r *run) plan(ctx context.Context, listing []*entry) (moves []stream.Move, 
 	if err != nil {
 		return nil, nil, err
 	}
-	if len(unknown) > 0 && len(r.positions) > 0 && (r.opts.Follow || len(changed) > 0 || len(p.holds) < len(r.positions)) {
+	if len(unknown) > 0 && len(r.positions) > 0 && (r.opts.Follow || len(changed) > 0 || len(p.holds) < len(r.positions) || p.sharesInode(unknown)) {
 		p.index = newIndex(r.positions)
 		if err := p.findHeirs(ctx, unknown); err != nil {
 			return nil, nil, err
@@ -60,6 +58,7 @@ func (r *run) plan(ctx context.Context, listing []*entry) (moves []stream.Move, 
 		}
 		listing = append(listing, found...)
 	}
+	changed = slices.DeleteFunc(changed, func(e *entry) bool { return p.waiting[e.path] && !p.claimed[e.path] })
 	if err := p.stopFor(changed); err != nil {
 		return nil, nil, err
 	}
@@ -104,27 +103,6 @@ func (p *plan) withStrays(listing []*entry) []*entry {
 	return append(strays, listing...)
 }
 
-// each calls look for many files at a time, since most of the time goes to waiting for them.
-func each(ctx context.Context, entries []*entry, look func(ctx context.Context, i int) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(4)
-	if len(entries) > 0 && entries[0].remote() {
-		group.SetLimit(filesAhead)
-	}
-	for i, e := range entries {
-		group.Go(func() error {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			if err := look(ctx, i); err != nil {
-				return fmt.Errorf("read %s: %w", e.name, err)
-			}
-			return nil
-		})
-	}
-	return group.Wait()
-}
-
 // check finds the files that no longer have the bytes of their position, and all those, these
 // included, whose bytes are unknown.
 func (p *plan) check(ctx context.Context, listing []*entry) (changed, unknown []*entry, err error) {
@@ -152,6 +130,20 @@ func (p *plan) check(ctx context.Context, listing []*entry) (changed, unknown []
 		}
 	}
 	return changed, unknown, err
+}
+
+// sharesInode reports whether one of the files is also listed under a name whose position it holds.
+func (p *plan) sharesInode(entries []*entry) bool {
+	inodes := map[uint64]bool{}
+	for _, e := range entries {
+		inodes[e.inode] = e.inode != 0
+	}
+	for split, holds := range p.holds {
+		if holds && inodes[p.listed[split].inode] {
+			return true
+		}
+	}
+	return false
 }
 
 // verify reports whether a file begins with the bytes of its position.
@@ -183,6 +175,12 @@ func (p *plan) verify(ctx context.Context, e *entry, m *memo) (bool, error) {
 // hasLeft reports whether a split's bytes are no longer at its path.
 func (p *plan) hasLeft(ctx context.Context, split string) (bool, error) {
 	if holds, checked := p.holds[split]; checked {
+		// A listing is not taken at one instant: it may show a file both before and after a rename.
+		if e := p.listed[split]; holds && e != nil && !e.remote() {
+			if info, err := os.Stat(split); err != nil || inodeOf(info) != e.inode || info.Size() < e.size {
+				return false, errReplaced
+			}
+		}
 		return !holds, nil
 	}
 	if storage.IsS3(split) && !slices.ContainsFunc(p.places, place.remote) {
@@ -249,7 +247,7 @@ func (p *plan) findHeirs(ctx context.Context, entries []*entry) error {
 				}
 			}
 		}
-		if p.opts.Follow && !e.remote() && matches[i].alike && p.heirs[e.path] == "" && p.positions[e.path].Offset == 0 {
+		if p.opts.Follow && !e.remote() && matches[i].alike && p.heirs[e.path] == "" {
 			m := p.memo(e.path)
 			if m.appeared.IsZero() {
 				m.appeared = time.Now()

@@ -205,6 +205,20 @@ func TestFollowingTakesWholeLinesThroughRotation(t *testing.T) {
 	x.await(lines(0, 206))
 }
 
+func TestAListingFromBothSidesOfARenameRepeatsNothing(t *testing.T) {
+	x := newTable(t)
+	x.write("app.log", lines(0, 3))
+	x.load(".")
+	source, err := New(t.Context(), Options{From: []string{x.dir}})
+	must(t, err)
+	x.move("app.log", "app.log.1")
+	after, err := source.list(t.Context(), false)
+	must(t, err)
+	source.listing = append(source.listing, after...)
+	must(t, source.Read(t.Context(), x))
+	x.expect(lines(0, 3))
+}
+
 func TestFollowingWaitsForTheRestOfNewFiles(t *testing.T) {
 	x := newTable(t)
 	packed, columns := gzipped(lines(1, 2)), parquetOf(t, `{"id":2,"text":"x"}`, 1)
