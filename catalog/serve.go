@@ -17,6 +17,7 @@ import (
 	icecat "github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/ingest-dev/ingest/internal/loopback"
 	"github.com/ingest-dev/ingest/internal/retry"
 	"github.com/ingest-dev/ingest/storage"
 	"github.com/ingest-dev/ingest/stream"
@@ -36,7 +37,7 @@ func Serve(ctx context.Context, c *Catalog, l net.Listener, token string) error 
 	if !ok || c.readOnly {
 		return stream.Usagef("only the embedded catalog can be served; leave --uri out")
 	}
-	if token == "" && !isLoopback(l.Addr().String()) {
+	if token == "" && !loopback.Names(l.Addr().String()) {
 		return stream.Usagef("serving on %s needs a token, as other machines can reach it; give one, or listen on localhost", l.Addr())
 	}
 	web := &http.Server{
@@ -56,11 +57,6 @@ func Serve(ctx context.Context, c *Catalog, l net.Listener, token string) error 
 		_ = web.Close()
 	}
 	return nil
-}
-
-func isLoopback(address string) bool {
-	host := (&url.URL{Host: address}).Hostname()
-	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }
 
 type server struct {
@@ -155,7 +151,7 @@ func (s *server) admit(r *http.Request) error {
 		return nil
 	}
 	site := r.Header.Get("Sec-Fetch-Site")
-	if !isLoopback(r.Host) || r.Header.Get("Origin") != "" || site != "" && site != "none" {
+	if !loopback.Names(r.Host) || r.Header.Get("Origin") != "" || site != "" && site != "none" {
 		return fmt.Errorf("%w: without a token, this catalog answers only programs that call it as localhost", errForbidden)
 	}
 	return nil

@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"strconv"
 	"strings"
@@ -20,6 +19,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/ingest-dev/ingest/internal/loopback"
 )
 
 //go:embed page
@@ -47,7 +48,7 @@ func (m *Monitor) Serve(ctx context.Context, l net.Listener) error {
 }
 
 // handler has no login, so only on loopback does it show the bytes of rejected records.
-func (m *Monitor) handler(loopback bool) http.Handler {
+func (m *Monitor) handler(local bool) http.Handler {
 	process := prometheus.NewRegistry()
 	process.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
@@ -58,7 +59,7 @@ func (m *Monitor) handler(loopback bool) http.Handler {
 	mux.HandleFunc("GET /status.json", func(w http.ResponseWriter, r *http.Request) {
 		chosen, _ := strconv.Atoi(r.FormValue("pipeline"))
 		w.Header().Set("Content-Type", "application/json")
-		if err := json.NewEncoder(w).Encode(m.report(chosen, loopback, process)); err != nil {
+		if err := json.NewEncoder(w).Encode(m.report(chosen, local, process)); err != nil {
 			m.log.Debug("send the status", "error", err)
 		}
 	})
@@ -70,17 +71,12 @@ func (m *Monitor) handler(loopback bool) http.Handler {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
 		// A web site can point its own name at 127.0.0.1, and then read this server from a browser.
-		if loopback && !namesLoopback(r.Host) {
+		if local && !loopback.Names(r.Host) {
 			http.Error(w, "this server listens on loopback: ask for it as localhost, or give --http another address", http.StatusForbidden)
 			return
 		}
 		mux.ServeHTTP(w, r)
 	})
-}
-
-func namesLoopback(hostPort string) bool {
-	host := (&url.URL{Host: hostPort}).Hostname()
-	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }
 
 func (m *Monitor) healthz(w http.ResponseWriter, _ *http.Request) {

@@ -105,6 +105,14 @@ func (c *Config) sourceName() string {
 	return cmp.Or(strings.Join(c.From, ", "), stream.GeneratorSplit)
 }
 
+// sinkName is short, as it labels metrics.
+func (c *Config) sinkName() string {
+	if c.Table != "" {
+		return c.Database + "." + c.Table
+	}
+	return cmp.Or(c.To, "preview")
+}
+
 // Check reports all flags that contradict each other, or that would silently have no effect.
 func (c *Config) Check() error {
 	var mistakes []error
@@ -127,7 +135,9 @@ func (c *Config) Check() error {
 	refuse(laidOut && kind != fromFiles, "--no-header, --delimiter, --encoding and --null are for files")
 	refuse((c.UntilEnd || c.Start != "" || c.SchemaRegistry != "") && kind != fromKafka, "--start, --until-end and --schema-registry need --from kafka://BROKERS/TOPICS")
 	refuse(c.Overwrite && c.Table == "", "--overwrite needs --table")
-	refuse(c.upserts() && c.Table == "", "--upsert-key needs --table")
+	refuse(c.upserts() && c.To != "", "--upsert-key is for tables; to key a topic's records, select a column named _key")
+	refuse(kind == fromKafka && c.Layout.Format == decode.Avro && c.SchemaRegistry == "", "Avro from Kafka needs --schema-registry, which has the records' schemas")
+	refuse(kind == fromKafka && !slices.Contains([]string{"", decode.JSON, decode.Avro}, c.Layout.Format), "Kafka records can be read as --format json or avro; Protobuf and others are not supported")
 	refuse(c.CDC != "" && c.Table != "" && !c.upserts(), "--cdc needs --upsert-key, the columns of the source table's primary key")
 	refuse((c.Slide > 0 || c.EventTime != "") && c.Window == 0, "--slide and --event-time need --window")
 	refuse(c.Checkpoint <= 0, "--checkpoint must be more than 0")

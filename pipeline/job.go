@@ -81,7 +81,7 @@ func (j *job) open(ctx context.Context) (err error) {
 		j.sink = &printing{destination: sink, job: j}
 	}
 	j.stats = j.monitor.Pipeline(monitor.Info{
-		Source: j.sourceName(), Sink: j.sink.String(), Interval: j.Checkpoint, Workers: j.Parallelism, SQL: j.transforms(),
+		Source: j.sourceName(), Sink: j.sinkName(), Interval: j.Checkpoint, Workers: j.Parallelism, SQL: j.transforms(),
 	})
 	return nil
 }

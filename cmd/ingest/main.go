@@ -18,8 +18,12 @@ import (
 	"github.com/ingest-dev/ingest/monitor"
 )
 
-// patience is how long a command that a person waits for puts up with an outage.
-const patience = 20 * time.Second
+const (
+	// patience is how long a command that a person waits for puts up with an outage.
+	patience = 20 * time.Second
+	// echo is how soon after a signal another counts as the same.
+	echo = 100 * time.Millisecond
+)
 
 type cli struct {
 	Config    string `help:"A YAML file whose keys are flag names. It may use $${VAR}." placeholder:"FILE"`
@@ -89,7 +93,10 @@ func onSignal() context.Context {
 		<-signals
 		slog.Info("stopping; a second signal exits at once")
 		cancel()
-		<-signals
+		// timeout(1) and other wrappers deliver one signal twice: to the process and to its group.
+		for first := time.Now(); time.Since(first) < echo; {
+			<-signals
+		}
 		os.Exit(exitFailed)
 	}()
 	return stop
