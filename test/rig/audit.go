@@ -210,7 +210,7 @@ func checkFilters(ctx context.Context, tbl *table.Table, rows []Row) error {
 			var found []Row
 			var err error
 			if counts[nil] == 0 {
-				found, err = scan(ctx, tbl, table.WithRowFilter(filter), table.WithSelectedFields(field.Name))
+				found, err = scan(ctx, tbl, table.WithRowFilter(filter), withColumn(tbl, field.Name))
 			} else { // iceberg-go takes a row group that is exactly half null for all null, and skips it
 				found, err = scanFiles(ctx, tbl, field.Name, filter)
 				found = slices.DeleteFunc(found, func(row Row) bool { return row[field.Name] != v })

@@ -65,7 +65,12 @@ func scanFiles(ctx context.Context, tbl *table.Table, column string, filter iceb
 	for i := range tasks {
 		tasks[i].Residual = nil
 	}
-	return collect(tbl.Scan(table.WithSelectedFields(column)).ReadTasks(ctx, tasks))
+	return collect(tbl.Scan(withColumn(tbl, column)).ReadTasks(ctx, tasks))
+}
+
+// withColumn selects the first column too: iceberg-go fails on a file that has none of those selected.
+func withColumn(tbl *table.Table, column string) table.ScanOption {
+	return table.WithSelectedFields(tbl.Schema().Field(0).Name, column)
 }
 
 func collect(_ *arrow.Schema, batches iter.Seq2[arrow.RecordBatch, error], err error) ([]Row, error) {
