@@ -1,8 +1,10 @@
 package checkpoint
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
+	"github.com/klauspost/compress/gzip"
 
 	"github.com/ingest-dev/ingest/stream"
 )
@@ -45,12 +48,13 @@ func ownPath(tbl *table.Table, name string) string {
 }
 
 func (h *Head) writeStack(ctx context.Context, s stack) (name string, err error) {
-	data, err := json.Marshal(s)
-	if err != nil {
+	var buf bytes.Buffer
+	zipped := gzip.NewWriter(&buf)
+	if err := errors.Join(json.NewEncoder(zipped).Encode(s), zipped.Close()); err != nil {
 		return "", err
 	}
-	name = uuid.NewString() + ".json"
-	return name, h.writeFile(ctx, ownPath(h.Table, name), data)
+	name = uuid.NewString() + ".json.gz"
+	return name, h.writeFile(ctx, ownPath(h.Table, name), buf.Bytes())
 }
 
 func (h *Head) readStack(ctx context.Context, name string) (s stack, err error) {
@@ -69,11 +73,17 @@ func (h *Head) readStack(ctx context.Context, name string) (s stack, err error) 
 		return s, err
 	}
 	defer func() { _ = f.Close() }()
-	data, err := io.ReadAll(f)
+	unzipped, err := gzip.NewReader(f)
 	if err != nil {
 		return s, err
 	}
-	return s, json.Unmarshal(data, &s)
+	// Reading to the end checks the checksum.
+	data, err := io.ReadAll(unzipped)
+	if err != nil {
+		return s, err
+	}
+	err = json.Unmarshal(data, &s)
+	return s, err
 }
 
 // A view is a stack with its layers read, oldest first.
