@@ -62,7 +62,7 @@ func (c *Checkpoint) Changes(ctx context.Context, head *checkpoint.Head) (add, r
 	for _, f := range c.files {
 		if superseded := int64(f.superseded.Count()); superseded < f.Count() {
 			if add = append(add, f.DataFile); superseded > 0 {
-				targets[f.file] = &f.superseded
+				targets[f.file] = f.superseded
 			}
 		}
 	}

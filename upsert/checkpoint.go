@@ -55,7 +55,7 @@ type ownFile struct {
 	tags block
 	// The file's rows are from the batches between these two.
 	firstBatch, lastBatch uint32
-	superseded            bitset.BitSet
+	superseded            *bitset.BitSet
 }
 
 // Begin opens a checkpoint. It must be ended by Abort, unless it is committed.
@@ -123,6 +123,7 @@ func (c *Checkpoint) OnFile(data iceberg.DataFile, tags []uint64) {
 	f := &ownFile{
 		file:       &file{File: scan.File{DataFile: data}, number: c.index.numbered.Add(1), deleted: &bitset.BitSet{}},
 		firstBatch: place(slices.Min(tags)).file(), lastBatch: place(slices.Max(tags)).file(),
+		superseded: bitset.New(uint(len(tags))),
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
