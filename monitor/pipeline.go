@@ -165,6 +165,7 @@ func (p *Pipeline) Waiting(since time.Time) { p.locked(func() { p.waiting = sinc
 // Committed records a checkpoint that has landed.
 func (p *Pipeline) Committed(c Checkpoint) {
 	p.monitor.events.commitTime.WithLabelValues(p.info.Source, p.info.Sink).Observe(c.Took.Seconds())
+	p.monitor.log.Debug("committed a checkpoint", "to", p.info.Sink, "rows", c.Rows, "rejects", c.Rejects, "took", c.Took.Round(time.Millisecond))
 	p.locked(func() {
 		p.lastCommit = time.Now()
 		p.counts.Checkpoints++
