@@ -44,11 +44,24 @@ func Local(t testing.TB) *Lake {
 // Remote makes a lake with a REST catalog and S3, each behind a proxy.
 func Remote(t testing.TB) *Lake {
 	t.Helper()
-	l := &Lake{t: t, Dir: t.TempDir(), S3: NewS3(t)}
-	warehouse := "s3://" + Bucket + "/wh"
-	l.connect(catalog.Config{URI: "sqlite:///" + filepath.Join(t.TempDir(), "catalog.db"), Warehouse: warehouse, Properties: S3Properties(l.S3.URL)})
-	l.CatalogProxy, l.S3Proxy = NewProxy(t, l.served()), NewProxy(t, l.S3.URL)
-	l.Config = catalog.Config{URI: l.CatalogProxy.URL, Warehouse: warehouse, S3Endpoint: l.S3Proxy.URL, Properties: S3Properties(l.S3Proxy.URL)}
+	return Mixed(t, true, true)
+}
+
+// Mixed makes a lake with a REST catalog or the embedded one, over S3 or disk. Each server is behind a proxy.
+func Mixed(t testing.TB, rest, s3 bool) *Lake {
+	t.Helper()
+	l := &Lake{t: t, Dir: t.TempDir()}
+	server := catalog.Config{URI: "sqlite:///" + filepath.Join(t.TempDir(), "catalog.db"), Warehouse: filepath.Join(l.Dir, "warehouse")}
+	if l.Config = server; s3 {
+		l.S3 = NewS3(t)
+		l.S3Proxy = NewProxy(t, l.S3.URL)
+		server.Warehouse, server.Properties = "s3://"+Bucket+"/wh", S3Properties(l.S3.URL)
+		l.Config.Warehouse, l.Config.S3Endpoint, l.Config.Properties = server.Warehouse, l.S3Proxy.URL, S3Properties(l.S3Proxy.URL)
+	}
+	if l.connect(server); rest {
+		l.CatalogProxy = NewProxy(t, l.served())
+		l.Config.URI = l.CatalogProxy.URL
+	}
 	return l
 }
 
@@ -90,8 +103,11 @@ func (l *Lake) Engine() *rest.Catalog { return l.engine() }
 // Flags point the binary at the lake.
 func (l *Lake) Flags() []string {
 	flags := []string{"--warehouse", l.Config.Warehouse}
+	if l.Config.URI != "" {
+		flags = append(flags, "--uri", l.Config.URI)
+	}
 	if l.S3 != nil {
-		flags = append(flags, "--uri", l.Config.URI, "--s3-endpoint", l.Config.S3Endpoint)
+		flags = append(flags, "--s3-endpoint", l.Config.S3Endpoint)
 	}
 	return flags
 }
