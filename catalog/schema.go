@@ -239,3 +239,12 @@ func formatType(kind iceberg.Type, required bool) (text string) {
 	}
 	return text
 }
+
+// FormatColumns is FormatSchema with a line for each column.
+func FormatColumns(schema *iceberg.Schema) string {
+	var lines []string
+	for _, field := range schema.Fields() {
+		lines = append(lines, FormatSchema(iceberg.NewSchema(0, field)))
+	}
+	return strings.Join(lines, "\n")
+}

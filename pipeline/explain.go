@@ -7,9 +7,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/apache/iceberg-go"
-
 	"github.com/ingest-dev/ingest/catalog"
+	"github.com/ingest-dev/ingest/internal/render"
 	"github.com/ingest-dev/ingest/monitor"
 	"github.com/ingest-dev/ingest/source/kafka"
 	"github.com/ingest-dev/ingest/writer"
@@ -57,15 +56,13 @@ func Explain(ctx context.Context, cfg Config, mon *monitor.Monitor) error {
 
 func (p *plan) explain(ctx context.Context, out io.Writer, to string) error {
 	var text strings.Builder
-	section := func(title, body string) {
-		fmt.Fprintf(&text, "%s\n  %s\n\n", title, strings.ReplaceAll(strings.TrimRight(body, "\n"), "\n", "\n  "))
-	}
-	section(fmt.Sprintf("Input: %s (%s)", p.sourceName(), p.origin), columns(p.input))
+	section := func(title, body string) { render.Section(&text, title, body) }
+	section(fmt.Sprintf("Input: %s (%s)", p.sourceName(), p.origin), catalog.FormatColumns(p.input))
 	switch {
 	case p.sink.Schema() != nil:
-		section("Table: "+p.sink.String(), columns(p.sink.Schema()))
+		section("Table: "+p.sink.String(), catalog.FormatColumns(p.sink.Schema()))
 		if p.query != nil {
-			section("Result", columns(p.output()))
+			section("Result", catalog.FormatColumns(p.output()))
 		}
 	case p.Table != "":
 		definition := p.Definition
@@ -73,9 +70,9 @@ func (p *plan) explain(ctx context.Context, out io.Writer, to string) error {
 		if err := definition.Check(); err != nil {
 			return err
 		}
-		section("Table: "+p.sink.String()+" (to be created)", columns(p.output()))
+		section("Table: "+p.sink.String()+" (to be created)", catalog.FormatColumns(p.output()))
 	case p.query != nil:
-		section("Result", columns(p.output()))
+		section("Result", catalog.FormatColumns(p.output()))
 	}
 	section("Stages", strings.Join(p.stages(to), "\n"))
 	if p.query != nil {
@@ -89,14 +86,6 @@ func (p *plan) explain(ctx context.Context, out io.Writer, to string) error {
 	}
 	_, err := io.WriteString(out, p.monitor.Redact(strings.TrimSuffix(text.String(), "\n")))
 	return err
-}
-
-func columns(schema *iceberg.Schema) string {
-	var lines []string
-	for _, field := range schema.Fields() {
-		lines = append(lines, catalog.FormatSchema(iceberg.NewSchema(0, field)))
-	}
-	return strings.Join(lines, "\n")
 }
 
 func (p *plan) stages(to string) (stages []string) {

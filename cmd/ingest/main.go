@@ -32,7 +32,9 @@ type cli struct {
 
 	Run        runCmd        `cmd:"" default:"withargs" help:"Stream into a table. This is the default command."`
 	Status     statusCmd     `cmd:"" help:"Show a table's size, and how far its input has been read."`
+	Query      queryCmd      `cmd:"" help:"Run SQL over the catalog's tables."`
 	Explain    explainCmd    `cmd:"" help:"Show the schemas, stages and query plans of a run, and write nothing."`
+	Maintain   maintainCmd   `cmd:"" help:"Compact a table, expire its old snapshots and delete its orphan files."`
 	Reset      resetCmd      `cmd:"" help:"Go on after a stop, by reading again or by skipping."`
 	Serve      serveCmd      `cmd:"" help:"Serve the embedded catalog over Iceberg's REST protocol."`
 	Completion completionCmd `cmd:"" help:"Print a shell's completion script."`

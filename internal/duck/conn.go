@@ -72,6 +72,12 @@ func BadValue(err error) bool {
 	return false
 }
 
+// OutOfMemory reports whether a query needed more memory than it may have.
+func OutOfMemory(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.kind == bindings.ErrorTypeOutOfMemory
+}
+
 // Statements cuts SQL text at the semicolons that DuckDB's parser takes to end a statement, and
 // leaves out those that are empty.
 func (c *Conn) Statements(text string) ([]string, error) {
