@@ -103,6 +103,20 @@ func (c *Catalog) Configure(ctx context.Context, tbl *table.Table, d Definition)
 	})
 }
 
+// SortOrderID is the id that the order of SortBy has in a table: 0 if it is empty, and -1 if it is new to the table.
+func (d Definition) SortOrderID(tbl *table.Table) (int, error) {
+	order, err := d.order(tbl.Schema())
+	if err != nil || order.IsUnsorted() {
+		return 0, err
+	}
+	for _, earlier := range tbl.Metadata().SortOrders() {
+		if sameOrder(order, earlier) {
+			return earlier.OrderID(), nil
+		}
+	}
+	return lastAdded, nil
+}
+
 // lastAdded stands for the id of the schema or sort order that the same commit adds.
 const lastAdded = -1
 

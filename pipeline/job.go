@@ -123,7 +123,7 @@ func (j *job) run(ctx, stop context.Context) error {
 		err := j.runOnce(ctx, stop)
 		switch displaced := errors.Is(err, stream.ErrDisplaced); {
 		case err == nil:
-			return j.sink.Finish(ctx)
+			return j.sink.Finish(stop)
 		case !displaced && !errors.Is(err, checkpoint.ErrTooOld):
 			return err
 		case j.fromStdin():

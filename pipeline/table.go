@@ -30,6 +30,8 @@ type tableSink struct {
 	created bool
 	// index is nil without --upsert-key.
 	index *upsert.Index
+	// upkeep is nil until the table is prepared.
+	upkeep *upkeep
 }
 
 // An output turns the rows of one checkpoint into changes to the table.
@@ -166,6 +168,9 @@ func (s *tableSink) Prepare(ctx context.Context, wanted *iceberg.Schema) (*icebe
 	if err := s.openIndex(head); err != nil {
 		return nil, err
 	}
+	if s.upkeep == nil {
+		s.upkeep = startUpkeep(s, head)
+	}
 	s.job.stats.RejectsGoTo(catalog.Name(s.rejects.id))
 	return tbl.Schema(), s.landed(ctx, head)
 }
@@ -186,18 +191,23 @@ func (s *tableSink) landed(ctx context.Context, head *checkpoint.Head) error {
 	if err != nil {
 		return err
 	}
-	totals := head.Totals()
+	err = s.rejects.settle(ctx, notes.Pending)
+	totals, snapshots := head.Totals(), len(head.Table.Metadata().Snapshots())
 	s.job.stats.ValidThrough(notes.ValidThrough)
 	s.job.stats.Table(monitor.TableHealth{
 		Rows: totals.Rows, Bytes: totals.Bytes, DataFiles: totals.DataFiles, DeleteFiles: totals.DeleteFiles,
-		Snapshots: int64(len(head.Table.Metadata().Snapshots())),
+		Snapshots: int64(snapshots), NeedsUpkeep: s.upkeep.landed(head, snapshots),
 	})
-	return s.rejects.settle(ctx, notes.Pending)
+	return err
 }
 
-func (s *tableSink) Finish(context.Context) error { return nil }
+func (s *tableSink) Finish(ctx context.Context) error {
+	s.upkeep.finish(ctx)
+	return nil
+}
 
 func (s *tableSink) Close() {
+	s.upkeep.close()
 	if s.index != nil {
 		s.index.Close()
 	}
