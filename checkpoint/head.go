@@ -120,13 +120,26 @@ func (h *Head) Files(ctx context.Context) ([]iceberg.ManifestEntry, error) {
 	return slices.Concat(entries...), err
 }
 
+// A manifestKey decides a manifest's entries. They inherit row ids from the manifest list, which gives
+// an old manifest its own when the table is upgraded to version 3.
+type manifestKey struct {
+	path     string
+	firstRow int64
+}
+
+func keyOf(m iceberg.ManifestFile) manifestKey {
+	if first := m.FirstRowID(); first != nil {
+		return manifestKey{m.FilePath(), *first}
+	}
+	return manifestKey{m.FilePath(), -1}
+}
+
 // manifestCache holds the newest manifest list, and the entries of some of its manifests.
-// Both are written once, so a path is a sound key.
 type manifestCache struct {
 	mu        sync.Mutex
 	listPath  string
 	manifests []iceberg.ManifestFile
-	read      map[string][]iceberg.ManifestEntry
+	read      map[manifestKey][]iceberg.ManifestEntry
 	bytes     int64
 }
 
@@ -139,11 +152,11 @@ func (c *manifestCache) list(path string) ([]iceberg.ManifestFile, bool) {
 func (c *manifestCache) setList(path string, manifests []iceberg.ManifestFile) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	kept := map[string][]iceberg.ManifestEntry{}
+	kept := map[manifestKey][]iceberg.ManifestEntry{}
 	c.bytes = 0
 	for _, manifest := range manifests {
-		if entries, ok := c.read[manifest.FilePath()]; ok {
-			kept[manifest.FilePath()] = entries
+		if entries, ok := c.read[keyOf(manifest)]; ok {
+			kept[keyOf(manifest)] = entries
 			c.bytes += manifest.Length()
 		}
 	}
@@ -153,7 +166,7 @@ func (c *manifestCache) setList(path string, manifests []iceberg.ManifestFile) {
 func (c *manifestCache) entries(manifest iceberg.ManifestFile) ([]iceberg.ManifestEntry, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	entries, ok := c.read[manifest.FilePath()]
+	entries, ok := c.read[keyOf(manifest)]
 	return entries, ok
 }
 
@@ -161,7 +174,7 @@ func (c *manifestCache) setEntries(manifest iceberg.ManifestFile, entries []iceb
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.read != nil && c.bytes+manifest.Length() <= cachedManifestBytes {
-		c.read[manifest.FilePath()] = entries
+		c.read[keyOf(manifest)] = entries
 		c.bytes += manifest.Length()
 	}
 }

@@ -37,6 +37,12 @@ func (l *Ledger) checkHistory(head *Head, r record) error {
 		oldest = s
 	}
 	switch {
+	case r.Version == 0 && l.forksOwnRows(head):
+		return &stream.StopError{
+			Cause:     fmt.Sprintf("%s would be forked from main, which holds rows of the name %q, and has no positions of its own", l.branch, l.name),
+			ReadAgain: "go on from the positions of main, so that each record is in the branch once",
+			Skip:      "begin without positions; records are read even if the branch has them",
+		}
 	case r.Version == 0:
 		return nil
 	case oldest == nil || isFirst(oldest):
@@ -45,6 +51,16 @@ func (l *Ledger) checkHistory(head *Head, r record) error {
 		return l.bypassed(r)
 	}
 	return nil
+}
+
+// forksOwnRows reports whether the branch is yet to be made, from a main that this name has written to
+// in snapshots that have expired.
+func (l *Ledger) forksOwnRows(head *Head) bool {
+	if head.ref != nil || head.Snapshot == nil || l.branch.name == table.MainBranch {
+		return false
+	}
+	r, err := readRecord(head.Table, propertyKey(table.MainBranch, l.name))
+	return err == nil && r.Version > 0 && !head.reaches(r.Sequence)
 }
 
 func (l *Ledger) bypassed(r record) error {
@@ -97,6 +113,10 @@ func (l *Ledger) fromHistory(ctx context.Context, head *Head) (stream.Positions,
 	}
 	if oldest == nil || isFirst(oldest) {
 		return stream.Positions{}, nil
+	}
+	if l.forksOwnRows(head) {
+		main := NewLedger(NewBranch(l.branch.catalog, head.Table, table.MainBranch), l.name)
+		return main.Positions(ctx, head)
 	}
 	return nil, stream.Stopf("cannot tell how far %q had read for the rows that %s now holds, as those snapshots have expired. Use --skip, or read everything again with --read-again --split '*'",
 		l.name, l.branch)

@@ -91,7 +91,7 @@ type Entry struct {
 	Files func(ctx context.Context, head *Head) (add, remove []iceberg.DataFile, err error)
 	// Since is when the oldest of the files was begun.
 	Since time.Time
-	// Afresh forgets all stored splits of the source. Its moves begin at nothing.
+	// Afresh forgets all stored splits. Only the move of the turn is compared with what is stored.
 	Afresh bool
 	// Rejects, if it has files, is listed as pending.
 	Rejects PendingRejects
@@ -134,7 +134,7 @@ func (l *Ledger) checkMoves(ctx context.Context, at *Attempt, r record, e Entry)
 		return err
 	}
 	for _, m := range e.Moves {
-		if e.Afresh && !stream.Reserved(m.Split) {
+		if e.Afresh && m.Split != stream.TurnSplit {
 			continue
 		}
 		if stored := v.get(m.Split); stored != m.From {

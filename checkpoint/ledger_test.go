@@ -311,3 +311,57 @@ func TestACommitKeepsItsBranchsRetention(t *testing.T) {
 		t.Fatalf("the ref became %+v", ref)
 	}
 }
+
+func TestAForkOfExpiredHistoryGoesOnFromMain(t *testing.T) {
+	f := newFixture(t, nil)
+	must(f.advance(f.ledger("main", "n"), "p", 0, 5))
+	f.foreignAppend()
+	f.expireAllButHead()
+	fork := f.ledger("audit", "n")
+	_, err := f.advance(fork, "p", 0, 5)
+	f.wantStop(err, "forked")
+	f.reset(fork, Reset{})
+	f.wantOffset(fork, "p", 5)
+}
+
+func TestAnOverwriteIsFencedByItsTurnAlone(t *testing.T) {
+	f := newFixture(t, nil)
+	l := f.ledger("main", "n")
+	overwrite := func(turn int64) error {
+		_, err := l.Commit(t.Context(), Entry{Afresh: true, Checkpoint: stream.Checkpoint{Moves: []stream.Move{
+			{Split: stream.WindowSplit, To: stream.Position{Time: 1000}},
+			{Split: stream.TurnSplit, From: stream.Position{Offset: turn}, To: stream.Position{Offset: turn + 1}},
+		}}})
+		return err
+	}
+	if err := errors.Join(overwrite(0), overwrite(1)); err != nil {
+		t.Fatal(err)
+	}
+	if err := overwrite(1); !errors.Is(err, stream.ErrDisplaced) {
+		t.Fatalf("got %v, want a displacement", err)
+	}
+}
+
+func TestSplitNamesKeepTheirBytes(t *testing.T) {
+	f := newFixture(t, nil)
+	l := f.ledger("main", "n")
+	names := []string{"/in/caf\xe9.csv", "/in/caf\xe8.csv", "/in/caf\uFFFD.csv", `"/in/caf\xe9.csv"`}
+	for i, name := range names {
+		must(f.advance(l, name, 0, int64(i+1)))
+	}
+	for i, name := range names {
+		f.wantOffset(l, name, int64(i+1))
+	}
+}
+
+func TestFilesGetRowIDsWhenTheTableIsUpgradedMidRun(t *testing.T) {
+	f := newFixture(t, nil)
+	l := f.ledger("main", "n")
+	must(must(f.advance(l, "p", 0, 5)).Files(t.Context()))
+	f.update(table.NewUpgradeFormatVersionUpdate(3))
+	for _, entry := range must(must(f.advance(l, "p", 5, 8)).Files(t.Context())) {
+		if entry.DataFile().FirstRowID() == nil {
+			t.Errorf("the file of %d rows has no row ids", entry.DataFile().Count())
+		}
+	}
+}

@@ -32,7 +32,7 @@ const (
 // files rewrites each position only a few times.
 type stack struct {
 	// Positions is the newest layer.
-	Positions stream.Positions `json:"positions,omitempty"`
+	Positions spelled `json:"positions,omitempty"`
 	// Layers are oldest first.
 	Layers []layer `json:"layers,omitempty"`
 }
@@ -129,12 +129,12 @@ func (c *layerCache) view(ctx context.Context, head *Head, s stack) (view, error
 			if err != nil {
 				return nil, err
 			}
-			positions = stored.Positions
+			positions = stream.Positions(stored.Positions)
 		}
 		read[l.File], v = positions, append(v, positions)
 	}
 	c.read = read
-	return append(v, s.Positions), nil
+	return append(v, stream.Positions(s.Positions)), nil
 }
 
 // push gives the stack after the moves, and writes a layer if the newest one has outgrown the property.
@@ -149,7 +149,7 @@ func (c *layerCache) push(ctx context.Context, head *Head, s stack, moves []stre
 	}
 	encoded, err := json.Marshal(top)
 	if err != nil || len(encoded) <= inlineLimit {
-		return stack{top, s.Layers}, err
+		return stack{spelled(top), s.Layers}, err
 	}
 	v, err := c.view(ctx, head, s)
 	if err != nil {
@@ -167,7 +167,7 @@ func (c *layerCache) push(ctx context.Context, head *Head, s stack, moves []stre
 	if len(top) == 0 {
 		return stack{}, nil
 	}
-	name, err := head.writeStack(ctx, stack{Positions: top})
+	name, err := head.writeStack(ctx, stack{Positions: spelled(top)})
 	if err != nil {
 		return s, err
 	}
