@@ -74,12 +74,13 @@ func newAuth(ctx context.Context, base string, props map[string]string, client *
 	return a, nil
 }
 
-// authorize adds the credentials, and returns the token among them.
-func (a *auth) authorize(request *http.Request, body []byte) (string, error) {
+// authorize adds the credentials, and returns the token among them, which is the given one if there is one.
+func (a *auth) authorize(request *http.Request, body []byte, given string) (token string, err error) {
 	ctx := request.Context()
-	token, err := a.currentToken(ctx)
-	if err != nil {
-		return "", err
+	if token = given; token == "" {
+		if token, err = a.currentToken(ctx); err != nil {
+			return "", err
+		}
 	}
 	header := "Authorization"
 	if a.aws != nil {

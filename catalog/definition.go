@@ -66,6 +66,9 @@ func (d Definition) request(name string) (createRequest, error) {
 	if _, err := d.formatVersion(); err != nil {
 		return r, err
 	}
+	if d.Properties["encryption.key-id"] != "" {
+		return r, stream.Usagef("--table-property encryption.key-id is not supported, as ingest writes only plain files; use the bucket's own encryption")
+	}
 	var err error
 	if r.Schema, err = d.keyedSchema(); err != nil {
 		return r, err
@@ -198,6 +201,9 @@ func (d Definition) order(schema *iceberg.Schema) (table.SortOrder, error) {
 // Agrees checks that an existing table has the partitioning and the key that were asked for, if any were.
 func (d Definition) Agrees(tbl *table.Table) error {
 	schema, name := tbl.Schema(), Name(tbl.Identifier())
+	if tbl.Properties()["encryption.key-id"] != "" {
+		return stream.Usagef("table %s is encrypted (it has the property encryption.key-id), and ingest writes only plain files; write to another table", name)
+	}
 	spec, err := d.spec(schema)
 	if err != nil {
 		return err

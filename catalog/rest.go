@@ -32,6 +32,7 @@ type rest struct {
 	endpoint  string // the user's S3 endpoint, which no catalog overrides
 	seen      versions
 	stores    sync.Map // a *storage.Store for each table
+	tokens    sync.Map // the token, if any, that the catalog gave for each table's commits
 }
 
 func openREST(ctx context.Context, config Config) (*rest, error) {
@@ -65,12 +66,35 @@ func openREST(ctx context.Context, config Config) (*rest, error) {
 			r.header.Set(name, value)
 		}
 	}
+	if err := r.reauthorize(ctx, own); err != nil {
+		return nil, err
+	}
+	// A catalog behind a TLS proxy may name itself with http, which would bare the token.
+	base := cmp.Or(reply.Overrides["uri"], r.uri)
+	if address.Scheme == "https" && !strings.HasPrefix(strings.ToLower(base), "https://") {
+		base = r.uri
+	}
 	r.separator = cmp.Or(r.props["namespace-separator"], url.PathEscape(separator))
-	r.root = strings.TrimRight(cmp.Or(reply.Overrides["uri"], r.uri), "/") + "/v1"
+	r.root = strings.TrimRight(base, "/") + "/v1"
 	if prefix := strings.Trim(r.props["prefix"], "/"); prefix != "" {
 		r.root += "/" + prefix
 	}
 	return r, nil
+}
+
+// reauthorize takes up what the catalog's configuration says about tokens. A secret that the user meant
+// for one token server is never sent to another.
+func (r *rest) reauthorize(ctx context.Context, own map[string]string) (err error) {
+	props := maps.Clone(own)
+	for _, key := range []string{"token", "credential", "scope", "audience", "resource", "oauth2-server-uri"} {
+		if value := r.props[key]; value != "" && (key != "oauth2-server-uri" || own["credential"] == "") {
+			props[key] = value
+		}
+	}
+	if !maps.Equal(props, own) {
+		r.auth, err = newAuth(ctx, r.uri, props, r.client)
+	}
+	return err
 }
 
 // merged lets later properties win. Keys come as a set, so a later access key drops an earlier session token.
@@ -145,7 +169,21 @@ func (r *rest) create(ctx context.Context, id table.Identifier, request createRe
 func (r *rest) commit(ctx context.Context, id table.Identifier, request commitRequest) (version, error) {
 	var reply tableReply
 	var etag string
-	err := r.do(ctx, call{method: http.MethodPost, url: r.tableURL(id), in: request, out: &reply, etag: &etag})
+	c := call{method: http.MethodPost, url: r.tableURL(id), in: request, out: &reply, etag: &etag}
+	given, _ := r.tokens.Load(c.url)
+	c.token, _ = given.(string)
+	err := r.do(ctx, c)
+	if c.token != "" && isExpiry(statusOf(err)) {
+		// Only a whole load brings a new token.
+		last := r.seen.last(id)
+		last.etag = ""
+		r.seen.keep(id, last)
+		if _, err = r.load(ctx, id); err == nil {
+			given, _ = r.tokens.Load(c.url)
+			c.token, _ = given.(string)
+			err = r.do(ctx, c)
+		}
+	}
 	if status := statusOf(err); status == http.StatusConflict || status == http.StatusBadRequest && overtaken(err) {
 		return version{}, conflict(err)
 	}
@@ -170,6 +208,7 @@ func (r *rest) adopt(id table.Identifier, reply tableReply, etag string, vends b
 	}
 	latest.etag, latest.store = etag, r.store(id)
 	if vends {
+		r.tokens.Store(r.tableURL(id), reply.Config["token"])
 		latest.store.Update(r.storageProperties(reply, latest.metadata.Location()))
 	}
 	return r.seen.keep(id, latest), nil

@@ -176,3 +176,27 @@ func TestListingsFollowThePrefixAndEveryPage(t *testing.T) {
 	}})
 	equal(t, fmt.Sprint(must(rig.Open(t, lake.Config).Tables(t.Context()))), "[[a x] [a y]]")
 }
+
+func TestTokensFromTheCatalogAreUsedAndRenewed(t *testing.T) {
+	lake := rig.Remote(t)
+	lake.Create("db.events", "id int")
+	var valid atomic.Int64
+	lake.CatalogProxy.Add(rig.Rule{Match: rig.Requests("GET", "/config"), Fault: rig.Answer(200, `{"overrides":{"token":"session"}}`)})
+	lake.CatalogProxy.Add(rig.Rule{Fault: rig.Fail(401), Match: func(x *rig.Exchange) bool {
+		wanted := map[string]string{"GET": "Bearer session", "POST": fmt.Sprint("Bearer t", valid.Load())}
+		return x.Header.Get("Authorization") != wanted[x.Method]
+	}})
+	lake.CatalogProxy.Add(rig.Rule{Match: rig.Loads, Fault: rig.Falsify(func(r *rig.Reply) {
+		r.Body = []byte(strings.Replace(string(r.Body), `"config":{}`, fmt.Sprintf(`"config":{"token":"t%d"}`, valid.Load()), 1))
+	})})
+	c := rig.Open(t, lake.Config)
+	tbl := must(commitOn(t, c, must(c.Load(t.Context(), events)), "main"))
+	valid.Add(1)
+	equal(t, len(must(commitOn(t, c, tbl, "main")).Metadata().Snapshots()), 2)
+}
+
+func TestAnEncryptedTableGetsNoPlainFiles(t *testing.T) {
+	c := rig.Open(t, rig.Local(t).Config)
+	tbl := must(c.Commit(t.Context(), must(c.Create(t.Context(), events, plain())), nil, setting("encryption.key-id", "k")))
+	says(t, plain().Agrees(tbl), "is encrypted")
+}

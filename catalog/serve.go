@@ -230,6 +230,7 @@ func explain(err error) (reply errorReply) {
 		{errNoToken, http.StatusUnauthorized, "NotAuthorizedException"},
 		{errForbidden, http.StatusForbidden, "ForbiddenException"},
 		{errNoEndpoint, http.StatusNotFound, "NotFoundException"},
+		{errSetAndRemoved, http.StatusUnprocessableEntity, "UnprocessableEntityException"},
 		{errTooLarge, http.StatusRequestEntityTooLarge, "BadRequestException"},
 	} {
 		if errors.Is(err, known.err) {

@@ -2,12 +2,15 @@ package catalog
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	icecat "github.com/apache/iceberg-go/catalog"
 	"github.com/apache/iceberg-go/table"
 )
+
+var errSetAndRemoved = errors.New("a property is both set and removed")
 
 // children lists the namespaces one level below parent, also those that exist only as part of a longer name.
 func (s *server) children(r request, parent table.Identifier) ([][]string, error) {
@@ -92,7 +95,7 @@ func (s *server) postNamespaceProperties(r request) (any, error) {
 	}
 	for _, key := range change.Removals {
 		if _, both := change.Updates[key]; both {
-			return nil, invalid{errors.New("property " + key + " is both set and removed")}
+			return nil, fmt.Errorf("%w: %s", errSetAndRemoved, key)
 		}
 	}
 	if err := s.confineNamespace(change.Updates); err != nil {

@@ -203,8 +203,9 @@ func buildMetadata(updates []table.Update) (table.Metadata, error) {
 
 func (s *server) postRegister(r request) (any, error) {
 	var register struct {
-		Name     string `json:"name"`
-		Location string `json:"metadata-location"`
+		Name      string `json:"name"`
+		Location  string `json:"metadata-location"`
+		Overwrite bool   `json:"overwrite"`
 	}
 	if err := r.decode(&register); err != nil {
 		return nil, err
@@ -221,7 +222,13 @@ func (s *server) postRegister(r request) (any, error) {
 	if err := s.confine(found.metadata.Location(), metadataFolder(found.metadata)); err != nil {
 		return nil, err
 	}
-	return r.answer(found, s.swap(r.ctx, id, "", found.location))
+	var present string
+	if register.Overwrite {
+		if present, err = s.pointer(r.ctx, id); err != nil && !errors.Is(err, ErrNoSuchTable) {
+			return nil, err
+		}
+	}
+	return r.answer(found, s.swap(r.ctx, id, present, found.location))
 }
 
 func (s *server) postRename(r request) (any, error) {

@@ -70,7 +70,7 @@ func (r refusal) Error() string {
 		text += ": " + r.message
 	}
 	switch {
-	case r.status == http.StatusUnauthorized || r.status == statusTokenExpired:
+	case isExpiry(r.status):
 		text += "; check --catalog-property token=TOKEN or credential=ID:SECRET"
 	case r.status == http.StatusForbidden:
 		text += "; check what these credentials may do"
@@ -78,6 +78,10 @@ func (r refusal) Error() string {
 		text += "; give --uri the address that it redirects to"
 	}
 	return text
+}
+
+func isExpiry(status int) bool {
+	return status == http.StatusUnauthorized || status == statusTokenExpired
 }
 
 func statusOf(err error) int {
@@ -91,6 +95,8 @@ type call struct {
 	in, out     any
 	// etag makes the request conditional, and receives the reply's own.
 	etag *string
+	// token, if set, is sent in place of the session's.
+	token string
 }
 
 func (s *session) do(ctx context.Context, c call) error {
@@ -109,7 +115,7 @@ func (s *session) do(ctx context.Context, c call) error {
 	if c.etag != nil && *c.etag != "" {
 		request.Header.Set("If-None-Match", *c.etag)
 	}
-	token, err := s.auth.authorize(request, body)
+	token, err := s.auth.authorize(request, body, c.token)
 	if err != nil {
 		return err
 	}
@@ -125,7 +131,7 @@ func (s *session) do(ctx context.Context, c call) error {
 	case len(content) > maxReplySize:
 		return fmt.Errorf("the catalog's reply is over the limit of %d MiB; expire some of the table's snapshots", maxReplySize>>20)
 	case response.StatusCode/100 != 2:
-		return s.refused(response.StatusCode, content, token)
+		return s.refused(response.StatusCode, content, token, c.token == "")
 	}
 	s.auth.accepted.Store(true)
 	if c.etag != nil {
@@ -156,15 +162,14 @@ func transportError(ctx context.Context, err error) error {
 	return outage{err}
 }
 
-func (s *session) refused(status int, content []byte, token string) error {
+func (s *session) refused(status int, content []byte, token string, renewable bool) error {
 	var reply struct {
 		errorReply
 		Message string `json:"message"` // as AWS words it
 	}
 	_ = json.Unmarshal(content, &reply) // a proxy's page of HTML says no more than its status
 	err := refusal{status, s.auth.redact(cmp.Or(reply.Error.Message, reply.Message), token)}
-	expired := status == http.StatusUnauthorized || status == statusTokenExpired
-	if storage.IsPassingStatus(status) || expired && s.auth.discard(token) {
+	if storage.IsPassingStatus(status) || renewable && isExpiry(status) && s.auth.discard(token) {
 		return outage{err}
 	}
 	return err
