@@ -59,7 +59,10 @@ type column struct {
 	dates       *dateFormat
 	day         dayCache
 
-	// fields are a struct's columns, and musts the required ones among them.
+	// fallback, unless nil, is the text of the value for a record that lacks the field.
+	fallback []byte
+
+	// fields are a struct's columns, and musts those among them that are required or have a fallback.
 	fields, musts []*column
 	byName        map[string]*column
 	leftOut       map[string]bool
@@ -82,7 +85,7 @@ type column struct {
 func newColumn(s *shape, arrowType arrow.DataType, declared iceberg.Type) *column {
 	c := &column{
 		name: s.name, path: s.path, typ: s.known.Type, required: s.known.Required,
-		arrowType: arrowType, shape: s, dates: s.tree.dates, width: 1,
+		arrowType: arrowType, shape: s, dates: s.tree.dates, width: 1, fallback: defaultText(s.known),
 	}
 	c.kind, c.size, c.scale = kindOf(c.typ)
 	switch c.kind {
@@ -113,7 +116,7 @@ func (c *column) addFields(arrowType *arrow.StructType, declared iceberg.Type) {
 		folded := foldName(s.name)
 		child := newColumn(s, arrowType.Field(i).Type, named[folded])
 		c.fields, c.width = append(c.fields, child), c.width+child.width
-		if child.required {
+		if child.required || child.fallback != nil {
 			c.musts = append(c.musts, child)
 		}
 		if named == nil || named[folded] != nil {
@@ -280,10 +283,16 @@ func (c *column) beginStruct() int {
 	return c.n - 1
 }
 
-// endStruct checks that the struct at row has its required fields.
+// endStruct gives the struct at row its defaults, and checks that it has its required fields.
 func (c *column) endStruct(row int) error {
 	for _, f := range c.musts {
-		if f.n <= row {
+		switch {
+		case f.n > row:
+		case f.fallback != nil && !f.isKey:
+			if err := f.appendDefault(row); err != nil {
+				return err
+			}
+		case f.required:
 			return f.lacking("missing")
 		}
 	}

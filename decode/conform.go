@@ -125,7 +125,7 @@ func (d *Decoder) convertColumns(rows arrow.RecordBatch, plan *arrowPlan) []arro
 	for i, c := range d.root.fields {
 		data := shared[c]
 		if data == nil {
-			if c.required && c.n < n {
+			if (c.required || c.fallback != nil) && c.n < n {
 				return nil
 			}
 			data = c.finish(n)

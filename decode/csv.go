@@ -92,6 +92,11 @@ func (l *csvLayout) decode(d *Decoder, chunk *stream.Chunk) error {
 		if targets[i] == nil && !column.unnamed && !d.shared.evolves() {
 			d.shared.leaveOut(d.root, column.name)
 		}
+		if c := targets[i]; c != nil && c.fallback != nil {
+			// An empty cell is a null, and not a missing field.
+			defer func(fallback []byte) { c.fallback = fallback }(c.fallback)
+			c.fallback = nil
+		}
 	}
 	data := chunk.Data
 	var buf []byte
