@@ -1,5 +1,6 @@
 """Servers and engines start on first use and last for the session. Each test has a namespace."""
 
+import subprocess
 import uuid
 
 import pytest
@@ -7,11 +8,20 @@ import pytest
 from readers import DuckDB, PyIceberg, Spark
 from runner import Ingest
 from stack import engines, install, services
+from stack.settings import ROOT
 
 
 @pytest.fixture(scope="session")
 def binary(tmp_path_factory):
     return install.ingest(tmp_path_factory.mktemp("bin"))
+
+
+@pytest.fixture(scope="session")
+def clone(tmp_path_factory):
+    """A fresh clone of the last commit. It is shared, so that Go compiles it once."""
+    folder = tmp_path_factory.mktemp("clone") / "ingest"
+    subprocess.run(["git", "clone", "--quiet", ROOT.as_uri(), folder], check=True)
+    return folder
 
 
 @pytest.fixture(scope="session")

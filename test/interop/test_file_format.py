@@ -1,12 +1,13 @@
 """Parquet files and manifests are of the kind that every engine accepts."""
 
+import random
 from datetime import UTC, datetime
 
 import pyarrow.parquet as pq
 import pytest
 
 from readers import assert_rows
-from samples import SCALARS, wide, without
+from samples import SCALARS, column, wide, without
 
 # What Iceberg's vectorized reader for Spark has always understood.
 PORTABLE_ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "RLE", "BIT_PACKED"}
@@ -36,6 +37,35 @@ def test_flat_files_have_portable_encodings_null_counts_and_field_ids(ingest, re
                 nulls[chunk.path_in_schema] += chunk.statistics.null_count
     assert max(groups) > 1
     assert nulls == {name: sum(row[name] is None for row in rows) for name in nulls}
+
+
+def test_every_codec_is_read(ingest, readers, pyiceberg, duck):
+    rows = []
+    for codec in ("snappy", "gzip", "lz4", "uncompressed", "brotli"):
+        batch = column([f"{codec} {i % 700}" for i in range(1000)], first_id=len(rows))
+        setting = f"--table-property=write.parquet.compression-codec={codec}"
+        ingest.load("t", "id long, v string", batch, setting)
+        rows += batch
+        # Spark has brotli only with a library that it does not ship.
+        assert_rows([pyiceberg, duck] if codec == "brotli" else readers, "t", rows)
+
+
+def test_odd_names_keep_their_values_and_can_partition(ingest, readers):
+    odd = {"a.b": 1, "1x": 2, "a-b": 3, "🙂": 4, "two words": 5, "userId": 6}
+    rows = [{"id": i, "s": {"x y": i}} | {name: n + i for name, n in odd.items()} for i in range(3)]
+    terms = ", ".join(f'"{name}"' for name in odd)
+    ingest.run("--from", ingest.file(rows), "--table", "t", "--partition-by", terms)
+    assert_rows(readers, "t", rows)
+
+
+def test_a_file_uploaded_in_parts_reads_back(ingest, readers, pyiceberg):
+    noise = random.Random(1)
+    rows = column([noise.randbytes(10_000) for _ in range(1200)])
+    ingest.load("t", "id long, v binary", rows, "--checkpoint", "1h")
+    (file,) = pyiceberg.files("t")
+    assert file.file_size_in_bytes > 10 << 20  # A part has 5 MiB.
+    assert_rows(readers, "t", rows)
+    assert_recorded_lengths(pyiceberg.table("t"))
 
 
 def assert_recorded_lengths(table):

@@ -1,8 +1,14 @@
 """Rows sit in the partitions where Java would put them, whatever their values look like."""
 
-import pytest
+import random
+from datetime import date, timedelta
 
+import pytest
+from pyiceberg.catalog.sql import SqlCatalog
+
+from bench.measure import timed
 from readers import assert_filters, assert_rows
+from runner import Ingest
 from samples import NAN, SCALARS, column
 
 TEXT = ["", "a", "日本語のテキスト", "日本", "😀😀😀😀", "naïve", "iceberg"]
@@ -89,3 +95,22 @@ def test_identity_partitions_stay_distinct_through_upkeep(ingest, readers, pyice
     for file in files:
         assert file.file_path.startswith(f"{location}/")
         assert ".." not in file.file_path.split("/")
+
+
+def test_thousands_of_shuffled_days_fit_the_default_memory(binary, tmp_path):
+    # Unencoded, these rows are larger than the 512 MiB.
+    days = [str(date(1965, 1, 1) + timedelta(n)).encode() for n in range(5000)] * 120
+    random.Random(1).shuffle(days)
+    line = b'{"ts": "%s 12:00:00", "text": "' + b"x" * 1000 + b'"}'
+    source = Ingest(binary, tmp_path, {}).file(line % day for day in days)
+
+    flags = ("--table", "t", "--partition-by", "day(ts)", "--checkpoint", "1h")
+    usage, _ = timed([binary, "--from", source, *flags], tmp_path)
+    source.unlink()
+
+    assert usage.memory < 512 << 20
+    table = SqlCatalog("default", uri=f"sqlite:///{tmp_path}/warehouse/catalog.db").load_table(
+        "default.t"
+    )
+    counts = {task.file.partition[0]: task.file.record_count for task in table.scan().plan_files()}
+    assert list(counts.values()) == [120] * 5000

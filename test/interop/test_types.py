@@ -1,6 +1,7 @@
 """Every value of every Iceberg v2 type reads back as it was given."""
 
 import json
+import re
 from decimal import Decimal
 
 import pytest
@@ -11,14 +12,18 @@ from samples import NESTED, SCALARS, column, wide, without
 
 @pytest.mark.parametrize("catalog", ["rest_catalog", "served_catalog"], indirect=True)
 def test_all_types_read_back(ingest, pyiceberg, duck, spark):
+    schema, rows = wide(SCALARS | NESTED, 100)
+    ingest.load("every_type", schema, rows)
+    assert_rows([duck], "every_type", rows)
+
+    # PyIceberg drops the nulls of a list of structs as it reads, so the other two judge those.
+    (structs,) = re.findall(r"(c\d+) list<struct", schema)
+    assert_rows([pyiceberg], "every_type", [row | {structs: row[structs] or []} for row in rows])
+
     # Spark cannot open a table that has a time column.
-    for table, types, readers in (
-        ("every_type", SCALARS | NESTED, [pyiceberg, duck]),
-        ("spark_types", without(SCALARS | NESTED, "time"), [spark]),
-    ):
-        schema, rows = wide(types, 100)
-        ingest.load(table, schema, rows)
-        assert_rows(readers, table, rows)
+    schema, rows = wide(without(SCALARS | NESTED, "time"), 100)
+    ingest.load("spark_types", schema, rows)
+    assert_rows([spark], "spark_types", rows)
 
 
 def test_zero_empty_null_and_absent_stay_apart(ingest, readers):
