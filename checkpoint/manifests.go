@@ -186,7 +186,11 @@ func (at *Attempt) writeManifest(ctx context.Context, kind manifestKind, added, 
 	if err != nil {
 		return nil, err
 	}
-	return w.ToManifestFile(path, int64(buf.Len()))
+	manifest, err := w.ToManifestFile(path, int64(buf.Len()))
+	if err != nil {
+		return nil, fmt.Errorf("write a manifest: %w", err)
+	}
+	return withEmptyBounds(manifest), nil
 }
 
 func each(entries []iceberg.ManifestEntry, write func(iceberg.ManifestEntry) error) error {
