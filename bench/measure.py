@@ -5,7 +5,8 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
+from contextlib import ExitStack
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 
 from bench.verify import Digest, Output
@@ -57,6 +58,7 @@ class Setup:
 
     binary: Path
     rows: int
+    held: ExitStack = field(default_factory=ExitStack)  # Servers that outlast a suite.
 
 
 def timed(command: Sequence[str | Path], folder: Path) -> tuple[Usage, str]:

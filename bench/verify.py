@@ -6,6 +6,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.manifest import DataFileContent
 from pyiceberg.table import Table
 
 from stack import engines
@@ -46,6 +47,34 @@ def table(source: Table, schema: pa.Schema) -> Output:
     rows = engines.duck().from_arrow(scan.to_arrow_batch_reader())
     size = sum(task.file.file_size_in_bytes for task in scan.plan_files())
     return Output(digest(rows, schema), size)
+
+
+def keyed_table(
+    db: duckdb.DuckDBPyConnection, source: Table, schema: pa.Schema, key: str
+) -> Output:
+    """Applies equality deletes too, which PyIceberg refuses. The table is unpartitioned, in v2."""
+    entries = [
+        entry
+        for manifest in source.snapshots()[-1].manifests(source.io)
+        for entry in manifest.fetch_manifest_entry(source.io)
+    ]
+
+    def files(content: DataFileContent) -> str:
+        return " UNION ALL ".join(
+            f"SELECT *, filename, file_row_number, {entry.sequence_number} AS sequence"
+            f" FROM '{entry.data_file.file_path}'"
+            for entry in entries
+            if entry.data_file.content == content
+        )
+
+    query = f"FROM ({files(DataFileContent.DATA)}) AS r"
+    if positions := files(DataFileContent.POSITION_DELETES):
+        query += f" ANTI JOIN ({positions}) p ON (p.file_path = r.filename"
+        query += " AND p.pos = r.file_row_number)"
+    if keys := files(DataFileContent.EQUALITY_DELETES):
+        query += f" ANTI JOIN ({keys}) k ON (k.{key} = r.{key} AND k.sequence > r.sequence)"
+    size = sum(entry.data_file.file_size_in_bytes for entry in entries)
+    return Output(digest(db.sql(query), schema), size)
 
 
 def embedded_table(warehouse: Path, name: str, schema: pa.Schema) -> Output:

@@ -13,6 +13,7 @@ from stack.settings import CACHE, ROOT, SHARED
 
 ICEBERG = SHARED["ICEBERG_VERSION"]
 KAFKA = SHARED["KAFKA_VERSION"]
+FLINK = "2.1.1"
 HADOOP = [f"org.apache.hadoop:hadoop-client-{part}:3.4.1" for part in ("api", "runtime")]
 COPY_DEPENDENCIES = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
@@ -192,16 +193,29 @@ def spark_jars() -> Path:
     return jars("spark-jars", artifacts, transitive=False)
 
 
+def spark_kafka_jars() -> Path:
+    """What Spark needs to read Kafka and Avro."""
+    artifacts = [
+        "org.apache.spark:spark-sql-kafka-0-10_2.13:4.1.2",
+        "org.apache.spark:spark-token-provider-kafka-0-10_2.13:4.1.1",
+        "org.apache.spark:spark-avro_2.13:4.1.1",
+        "org.apache.commons:commons-pool2:2.12.1",
+        f"org.apache.kafka:kafka-clients:{KAFKA}",
+    ]
+    return jars("spark-kafka-jars", artifacts, transitive=False)
+
+
 def flink() -> Path:
-    """The interpreter that has PyFlink, and with it the Flink distribution."""
-    return venv("flink", ["apache-flink==2.1.1", "setuptools==80.9.0"])
+    """The jars of the Flink distribution, which PyFlink ships as a package of their own."""
+    home = venv("flink", [f"apache-flink-libraries=={FLINK}"]).parent.parent
+    return next(home.glob("lib/*/site-packages/pyflink/lib"))
 
 
 def flink_jars() -> Path:
     """Flink's connectors for Kafka, Avro and Iceberg on S3."""
     artifacts = [
         "org.apache.flink:flink-sql-connector-kafka:4.0.1-2.0",
-        "org.apache.flink:flink-sql-avro:2.1.0",
+        "org.apache.flink:flink-sql-avro-confluent-registry:2.1.0",
         f"org.apache.iceberg:iceberg-flink-runtime-2.1:{ICEBERG}",
         f"org.apache.iceberg:iceberg-aws-bundle:{ICEBERG}",
         "commons-logging:commons-logging:1.2",
@@ -210,17 +224,20 @@ def flink_jars() -> Path:
     return jars("flink-jars", artifacts, transitive=False)
 
 
+def datafaker() -> Path:
+    return jars("datafaker", ["net.datafaker:datafaker:2.5.2"])
+
+
 def connect() -> Path:
-    """The jars of the Kafka Connect worker."""
-    runtime = f"org.apache.kafka:connect-runtime:{KAFKA}"
-    return jars("connect", [runtime, "org.slf4j:slf4j-simple:1.7.36"])
-
-
-def connect_plugin() -> Path:
-    """The Iceberg sink, as a folder for the worker's plugin.path."""
+    """The jars of a Kafka Connect worker and the Iceberg sink."""
     parts = ("kafka-connect", "parquet", "orc", "aws", "aws-bundle")
-    artifacts = [f"org.apache.iceberg:iceberg-{part}:{ICEBERG}" for part in parts]
-    return jars("connect-plugin", [*artifacts, *HADOOP])
+    artifacts = [
+        "org.slf4j:slf4j-simple:2.0.17",
+        "com.fasterxml.jackson.core:jackson-annotations:2.21",  # Iceberg's, newer than Kafka's.
+        f"org.apache.kafka:connect-runtime:{KAFKA}",
+        *(f"org.apache.iceberg:iceberg-{part}:{ICEBERG}" for part in parts),
+    ]
+    return jars("connect", [*artifacts, *HADOOP])
 
 
 TOOLS: dict[str, Callable[[], Path]] = {
@@ -231,13 +248,14 @@ TOOLS: dict[str, Callable[[], Path]] = {
         rest_catalog,
         kafka,
         spark_jars,
+        spark_kafka_jars,
         golangci_lint,
         compose,
         promtool,
         chromium,
         flink,
         flink_jars,
+        datafaker,
         connect,
-        connect_plugin,
     )
 }

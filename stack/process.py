@@ -12,6 +12,7 @@ from stack.install import StackError
 from stack.settings import environment
 
 HOST = "127.0.0.1"
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def free_port(port: int = 0) -> int:
@@ -25,13 +26,19 @@ def free_port(port: int = 0) -> int:
         return int(probe.getsockname()[1])
 
 
+def read(url: str | urllib.request.Request, seconds: float = 60) -> bytes:
+    """The answer of a loopback server."""
+    with DIRECT.open(url, timeout=seconds) as response:
+        return bytes(response.read())
+
+
 def answers(url: str) -> bool:
     """Whether a GET of a loopback URL succeeds."""
     try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=5):
-            return True
+        read(url, seconds=5)
     except OSError:
         return False
+    return True
 
 
 class Process:
@@ -49,14 +56,16 @@ class Process:
         if self.popen.poll() is not None:
             raise self._failure(f"exited with {self.popen.returncode}")
 
-    def wait_until(self, condition: Callable[[], object], seconds: float = 180) -> None:
+    def wait_until(
+        self, condition: Callable[[], object], seconds: float = 180, every: float = 0.1
+    ) -> None:
         """Polls the condition for as long as the child runs."""
         deadline = time.monotonic() + seconds
         while not condition():
             self.check()
             if time.monotonic() > deadline:
                 raise self._failure(f"was still awaited after {seconds} s")
-            time.sleep(0.1)
+            time.sleep(every)
 
     def stop(self) -> int:
         """Sends SIGTERM, then SIGKILL if that is ignored, and returns the exit code."""
