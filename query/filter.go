@@ -211,23 +211,18 @@ func (t *translator) evaluate(as iceberg.Type, expressions []duck.Node) (values 
 	default:
 		return nil
 	}
-	frame, err := t.trial.Parse(t.ctx, "SELECT 1")
-	if err != nil {
-		return nil
-	}
 	var columns []string
 	for _, expression := range expressions {
 		if !t.isConstant(expression) {
 			return nil
 		}
-		frame["select_list"] = []any{expression}
-		text, err := t.trial.Unparse(t.ctx, frame)
+		text, err := t.trial.UnparseExpression(t.ctx, expression)
 		if err != nil {
 			return nil
 		}
 		// TRY refuses random() and its like.
 		columns = append(columns, fmt.Sprintf("{v: TRY(CAST(%[1]s AS %[2]s)), kind: typeof(%[1]s), exact: CAST(%[1]s AS %[2]s) = %[1]s}",
-			"("+strings.TrimPrefix(text, "SELECT ")+")", name))
+			"("+text+")", name))
 	}
 	query := fmt.Sprintf("SELECT CASE WHEN exact AND %s THEN %s END FROM (SELECT unnest([%s], max_depth := 2))", alike, spelling, strings.Join(columns, ", "))
 	if _, err := t.trial.ExecContext(t.ctx, query); err != nil {

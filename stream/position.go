@@ -15,7 +15,7 @@ type Position struct {
 	Offset int64 `json:"offset"`
 	// ID tells this split from another of the same name: a topic's id, the generator's seed.
 	ID string `json:"id,omitempty"`
-	// Fingerprint identifies the bytes of a file before Offset.
+	// Fingerprint identifies the bytes of a file before Offset or, if that is 0, before Read.
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Line counts the lines of a text file before Offset.
 	Line int64 `json:"line,omitempty"`
@@ -24,7 +24,7 @@ type Position struct {
 	// Done says that the split was read to its end.
 	Done bool `json:"done,omitempty"`
 	// Read is how far a windowed pipeline has read. Records from Offset up to it are read again
-	// only to refill open windows. Sources ignore it.
+	// only to refill open windows.
 	Read int64 `json:"read,omitempty"`
 }
 

@@ -32,7 +32,7 @@ func planChanges(ctx context.Context, s *session, cdc bool) *changes {
 	conn, q := s.planner.conn, s.query
 	text, width, passes := q.text, q.width, "true"
 	if tree, err := editable(ctx, conn, q.text); err == nil && tree.whereToColumn() {
-		if text, err = tree.sql(ctx, conn); err != nil {
+		if text, err = conn.Unparse(ctx, tree.top); err != nil {
 			return c
 		}
 		width, passes = width+1, fmt.Sprintf("coalesce(c%d::BOOLEAN, false)", width)

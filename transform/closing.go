@@ -72,6 +72,9 @@ func newCloser(ctx context.Context, h *held, g grid) (*closer, error) {
 	if !q.plan.leansOnArrival() {
 		joined := *c
 		if err = joined.exposeOrder(ctx); err == nil {
+			err = joined.breakTies(ctx)
+		}
+		if err == nil {
 			err = h.conn.Check(joined.many(0, 0))
 		}
 		if joined.together = err == nil; joined.together {
@@ -108,7 +111,7 @@ func (c *closer) exposeOrder(ctx context.Context) error {
 	if c.order, c.width, err = tree.exposeOrder(names); err != nil {
 		return err
 	}
-	c.text, err = tree.sql(ctx, conn)
+	c.text, err = conn.Unparse(ctx, tree.top)
 	return err
 }
 
@@ -136,12 +139,10 @@ func (c *closer) many(first, last int64) string {
 	if c.query.plan.across() == "" {
 		order, arrival = []string{"__arrival"}, ", row_number() OVER () AS __arrival"
 	}
-	return fmt.Sprintf(`SELECT %s, %s FROM (SELECT *%s FROM (SELECT unnest(list(__number)) AS __number FROM (%s)) __windows, LATERAL (
-WITH input AS NOT MATERIALIZED (SELECT * EXCLUDE (__window) FROM (%s%s) WHERE __window = __windows.__number)
-FROM (
-%s
-)) %s) ORDER BY %s`, c.bounds("__number"), c.query.picked(), arrival, c.numbers(first, last),
-		c.spread(first, last, ", "+c.relation), c.inOrder(), c.text, alias(c.width), strings.Join(append([]string{"__number"}, order...), ", "))
+	rows := "SELECT * EXCLUDE (__window) FROM (" + c.spread(first, last, ", "+c.columns()) + c.inOrder() + ") WHERE __window = __windows.__number"
+	return fmt.Sprintf("SELECT %s, %s FROM (SELECT *%s FROM (SELECT unnest(list(__number)) AS __number FROM (%s)) __windows, LATERAL (%s) %s) ORDER BY %s",
+		c.bounds("__number"), c.query.picked(), arrival, c.numbers(first, last),
+		withInput(rows, c.text), alias(c.width), strings.Join(append([]string{"__number"}, order...), ", "))
 }
 
 // closeAll emits the results of the windows from first to last.

@@ -41,7 +41,7 @@ func planFilter(ctx context.Context, s *session, c *changes) (f filter) {
 	if where == nil || !plain {
 		return filter{}
 	}
-	condition, err := expressionSQL(ctx, conn, where)
+	condition, err := conn.UnparseExpression(ctx, where)
 	if err != nil {
 		return filter{}
 	}

@@ -125,11 +125,19 @@ func longs(values []int64) arrow.Array {
 	return array.NewInt64Data(array.NewData(arrow.PrimitiveTypes.Int64, len(values), buffers, nil, 0, 0))
 }
 
-// inOrder ends a SELECT from held so that it gives the source's order: that of arrival, or where
-// arrival is a matter of chance, that of topic, partition and offset.
+// inOrder ends a SELECT from held so that it gives the source's order.
 func (h *held) inOrder() string {
+	if place := h.place(); place != "rowid" {
+		return " ORDER BY " + place
+	}
+	return ""
+}
+
+// place is an expression that rises in the source's order: that of arrival, or where arrival is a
+// matter of chance, that of topic, partition and offset.
+func (h *held) place() string {
 	if !h.interleaved || len(h.splits) < 2 {
-		return ""
+		return "rowid"
 	}
 	sorted := slices.SortedFunc(slices.Values(h.splits), func(a, b heldSplit) int {
 		if a.topic == b.topic && a.partition != b.partition {
@@ -141,7 +149,7 @@ func (h *held) inOrder() string {
 	for rank, split := range sorted {
 		ranks[h.splitIDs[split.name]] = fmt.Sprint(rank)
 	}
-	return " ORDER BY ([" + strings.Join(ranks, ", ") + "][__split + 1]::BIGINT << 40) + rowid"
+	return "([" + strings.Join(ranks, ", ") + "][__split + 1]::BIGINT << 40) + rowid"
 }
 
 // rowsOf is the FROM and what follows it for one window's rows, with or without the culprits.
@@ -159,7 +167,16 @@ func (h *held) rowsOf(window int64, sparing bool) string {
 
 // over makes input one window's rows for a SELECT.
 func (h *held) over(window int64, sparing bool, text string) string {
-	return "WITH input AS NOT MATERIALIZED (SELECT " + h.relation + h.rowsOf(window, sparing) + ") FROM (\n" + text + "\n)"
+	return withInput("SELECT "+h.columns()+h.rowsOf(window, sparing), text)
+}
+
+// columns are those of placedInput.
+func (h *held) columns() string { return h.relation + ", " + h.place() + " AS " + placeColumn }
+
+// withInput runs a query over rows that have the columns of placedInput.
+func withInput(rows, query string) string {
+	return fmt.Sprintf("WITH %s AS NOT MATERIALIZED (%s), input AS NOT MATERIALIZED (SELECT * EXCLUDE (%s) FROM %[1]s) FROM (\n%[4]s\n)",
+		placedInput, rows, placeColumn, query)
 }
 
 // flush makes all rows visible to queries.

@@ -18,7 +18,7 @@ func loadLookups(ctx context.Context, conn *duck.Conn, text string) (string, err
 		return text, nil
 	}
 	var lookups []object
-	visit(tree.whole, func(node object) {
+	duck.Visit(tree.top, func(node object) {
 		if lookupName(node) != "" {
 			lookups = append(lookups, node)
 		}
@@ -32,7 +32,7 @@ func loadLookups(ctx context.Context, conn *duck.Conn, text string) (string, err
 		}
 		table, _ := alone.top["from_table"].(object)
 		alone.top["from_table"] = node
-		read, err := alone.sql(ctx, conn)
+		read, err := conn.Unparse(ctx, alone.top)
 		if err != nil || conn.Check(read) != nil {
 			continue // Its arguments come from the rest of the query.
 		}
@@ -49,7 +49,7 @@ func loadLookups(ctx context.Context, conn *duck.Conn, text string) (string, err
 	if loaded == 0 {
 		return text, nil
 	}
-	return tree.sql(ctx, conn)
+	return conn.Unparse(ctx, tree.top)
 }
 
 // lookupName is the name by which a query knows a file that a node of its tree reads, or is empty.

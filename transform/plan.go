@@ -235,7 +235,7 @@ func unorderedWindow(raw json.RawMessage) bool {
 		return true
 	}
 	wholePartition := !strings.HasSuffix(window.End, "ROWS") && slices.ContainsFunc(window.Function.Path, func(name string) bool {
-		return slices.Contains([]string{"count", "count_star", "sum", "avg", "min", "max"}, name)
+		return slices.Contains(totals, name)
 	})
 	return len(window.Orders) == 0 && !wholePartition
 }
@@ -278,7 +278,7 @@ func (o *operator) origins() (origins []origin) {
 		if json.Unmarshal(o.Expressions[i], &decoded) != nil {
 			return nil
 		}
-		visit(decoded, func(node object) {
+		duck.Visit(decoded, func(node object) {
 			delete(node, "function_data") // A lambda's body numbers its own parameters.
 			if index, ok := node["index"].(float64); ok && node["type"] == "BOUND_REF" {
 				made.columns = append(made.columns, below[int(index)].columns...)

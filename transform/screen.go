@@ -3,7 +3,6 @@ package transform
 import (
 	"context"
 	"fmt"
-	"maps"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -33,13 +32,13 @@ func (s *session) newScreen(ctx context.Context, conn *duck.Conn) *screen {
 	}
 	// tryable gives an expression's text if TRY takes it, as it does no aggregate or subquery.
 	tryable := func(e object) (string, bool) {
-		text, err := expressionSQL(ctx, conn, e)
+		text, err := conn.UnparseExpression(ctx, e)
 		return text, err == nil && e["class"] != "STAR" && conn.Check("SELECT 1"+from+" WHERE "+fails(text)) == nil
 	}
 	sc, cases := &screen{}, ""
-	conditions := objects([]any{tree.top["where_clause"]})
+	conditions := duck.Nodes([]any{tree.top["where_clause"]})
 	if len(conditions) > 0 && conditions[0]["type"] == "CONJUNCTION_AND" {
-		conditions = objects(conditions[0]["children"])
+		conditions = duck.Nodes(conditions[0]["children"])
 	}
 	for _, condition := range conditions {
 		text, ok := tryable(condition)
@@ -53,13 +52,13 @@ func (s *session) newScreen(ctx context.Context, conn *duck.Conn) *screen {
 		if text, ok := tryable(e); ok && e["class"] != "COLUMN_REF" {
 			sc.expressions = append(sc.expressions, text)
 		} else if e["class"] == "FUNCTION" && e["filter"] == nil && e["function_name"] != "if" {
-			for _, argument := range objects(e["arguments"]) {
+			for _, argument := range duck.Nodes(e["arguments"]) {
 				child, _ := argument["expression"].(object)
 				collect(child)
 			}
 		}
 	}
-	for _, item := range objects(tree.top["select_list"]) {
+	for _, item := range duck.Nodes(tree.top["select_list"]) {
 		collect(item)
 	}
 	for i, text := range sc.expressions {
@@ -80,7 +79,7 @@ func (t *tree) plainSource() (from string, ok bool) {
 	table, _ := t.top["from_table"].(object)
 	ctes, _ := t.top["cte_map"].(object)
 	renames, _ := table["column_name_alias"].([]any)
-	if !strings.EqualFold(fmt.Sprint(table["table_name"]), "input") || len(renames) > 0 || len(objects(ctes["map"])) > 0 {
+	if !strings.EqualFold(fmt.Sprint(table["table_name"]), "input") || len(renames) > 0 || len(duck.Nodes(ctes["map"])) > 0 {
 		return "", false
 	}
 	for _, clause := range []any{table["sample"], t.top["sample"], t.top["having"], t.top["qualify"], t.modifier("LIMIT_MODIFIER")["offset"]} {
@@ -92,19 +91,6 @@ func (t *tree) plainSource() (from string, ok bool) {
 		return " FROM input " + duck.Ident(alias), true
 	}
 	return " FROM input", true
-}
-
-// expressionSQL writes out one expression of a tree.
-func expressionSQL(ctx context.Context, conn *duck.Conn, e object) (string, error) {
-	alone, err := parse(ctx, conn, "SELECT 1")
-	if err != nil {
-		return "", err
-	}
-	e = maps.Clone(e)
-	delete(e, "alias")
-	alone.top["select_list"] = []any{e}
-	text, err := alone.sql(ctx, conn)
-	return strings.TrimPrefix(text, "SELECT "), err
 }
 
 // pass gives bad the rows of [from, to) that it catches, and returns the others.

@@ -13,6 +13,8 @@ type split struct {
 	stored, at stream.Position
 	// read is how far earlier runs had come. What lies before it only refills open windows.
 	read int64
+	// known is the fingerprint of those bytes, if reading began again at the start of a file.
+	known string
 	// marks say where to read again from, by rising position and window.
 	marks []mark
 	// refused are the rows from the future that reading again would meet.
@@ -37,6 +39,9 @@ type refusal struct{ offset, time int64 }
 func newSplit(stored stream.Position) *split {
 	s := &split{stored: stored, at: stored, read: stored.Read, newest: never}
 	s.at.Read = 0
+	if stored.Offset == 0 {
+		s.known = stored.Fingerprint
+	}
 	return s
 }
 
@@ -81,13 +86,19 @@ func (s *split) position(open int64) stream.Position {
 	}
 	s.refused = slices.DeleteFunc(s.refused, func(r refusal) bool { return r.offset < to.Offset })
 	to.Read = max(s.read, s.at.Offset, 0)
+	// No bytes lie before the start of a file, so it is known by those that were read.
+	if to.Offset == 0 {
+		if to.Fingerprint = s.at.Fingerprint; s.at.Offset < s.read {
+			to.Fingerprint = s.known
+		}
+	}
 	return to
 }
 
 // move follows the source. A split that is forgotten or begins anew leaves its past behind.
 func (s *split) move(m stream.Move) {
 	if m.To == (stream.Position{}) && m.From != m.To || m.To.Offset < s.at.Offset {
-		s.read, s.marks, s.refused = 0, nil, nil
+		s.read, s.known, s.marks, s.refused = 0, "", nil, nil
 	}
 	s.at = m.To
 	s.at.Read = 0

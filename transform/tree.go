@@ -1,9 +1,7 @@
 package transform
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -15,35 +13,23 @@ import (
 	"github.com/ingest-dev/ingest/internal/duck"
 )
 
-type object = map[string]any
+type object = duck.Node
 
 // nonFinite finds the bare words by which DuckDB writes such doubles into JSON.
 var nonFinite = regexp.MustCompile(`(:)-?(?:NaN|Infinity)([,}])`)
 
 // A tree is DuckDB's parse of a SELECT, which can be changed and turned back into SQL.
 type tree struct {
-	whole object
 	// top is the outermost SELECT or set operation.
 	top object
 }
 
 func parse(ctx context.Context, conn *duck.Conn, text string) (*tree, error) {
-	var serialized []byte
-	if err := conn.QueryRowContext(ctx, "SELECT json_serialize_sql("+duck.Literal(text)+")::VARCHAR").Scan(&serialized); err != nil {
-		return nil, err
+	top, err := conn.Parse(ctx, text)
+	if errors.Is(err, duck.ErrNotSelect) {
+		err = errors.New("its last statement is of another kind, or is a PIVOT without IN, whose columns would depend on the data")
 	}
-	t := &tree{}
-	decoder := json.NewDecoder(bytes.NewReader(serialized))
-	decoder.UseNumber()
-	if err := decoder.Decode(&t.whole); err != nil {
-		return nil, err
-	}
-	statements := objects(t.whole["statements"])
-	if len(statements) != 1 {
-		return nil, errors.New("its last statement is of another kind, or is a PIVOT without IN, whose columns would depend on the data")
-	}
-	t.top, _ = statements[0]["node"].(object)
-	return t, nil
+	return &tree{top}, err
 }
 
 // editable parses a query, unless writing its tree out again would change its meaning.
@@ -52,7 +38,7 @@ func editable(ctx context.Context, conn *duck.Conn, text string) (*tree, error) 
 	if err != nil {
 		return nil, err
 	}
-	written, err := t.sql(ctx, conn)
+	written, err := conn.Unparse(ctx, t.top)
 	if err != nil {
 		return nil, err
 	}
@@ -61,59 +47,26 @@ func editable(ctx context.Context, conn *duck.Conn, text string) (*tree, error) 
 		return nil, err
 	}
 	for _, each := range []*tree{t, again} {
-		visit(each.whole, func(node object) {
+		duck.Visit(each.top, func(node object) {
 			delete(node, "query_location")
 			delete(node, "query_location_length")
 		})
 	}
-	if !reflect.DeepEqual(t.whole, again.whole) {
+	if !reflect.DeepEqual(t.top, again.top) {
 		return nil, errors.New("DuckDB cannot write this query out again")
 	}
 	return t, nil
 }
 
-func (t *tree) sql(ctx context.Context, conn *duck.Conn) (text string, err error) {
-	serialized, err := json.Marshal(t.whole)
-	if err != nil {
-		return "", err
-	}
-	return text, conn.QueryRowContext(ctx, "SELECT json_deserialize_sql("+duck.Literal(string(serialized))+")").Scan(&text)
-}
-
-// visit calls each for every object within a JSON value, parents first.
-func visit(value any, each func(object)) {
-	switch value := value.(type) {
-	case object:
-		each(value)
-		for _, child := range value {
-			visit(child, each)
-		}
-	case []any:
-		for _, child := range value {
-			visit(child, each)
-		}
-	}
-}
-
-func objects(list any) (all []object) {
-	items, _ := list.([]any)
-	for _, item := range items {
-		if item, ok := item.(object); ok {
-			all = append(all, item)
-		}
-	}
-	return all
-}
-
 func (t *tree) hasAlias(name string) bool {
-	return slices.ContainsFunc(objects(t.top["select_list"]), func(item object) bool {
+	return slices.ContainsFunc(duck.Nodes(t.top["select_list"]), func(item object) bool {
 		alias, _ := item["alias"].(string)
 		return strings.EqualFold(alias, name)
 	})
 }
 
 func (t *tree) modifier(kind string) object {
-	for _, modifier := range objects(t.top["modifiers"]) {
+	for _, modifier := range duck.Nodes(t.top["modifiers"]) {
 		if modifier["type"] == kind {
 			return modifier
 		}
@@ -146,12 +99,11 @@ func (t *tree) whereToColumn() bool {
 func (t *tree) exposeOrder(names []string) (keys []string, width int, err error) {
 	width = len(names)
 	order := t.modifier("ORDER_MODIFIER")
-	orders := objects(order["orders"])
+	orders := duck.Nodes(order["orders"])
 	var rewritten []any
 	by := func(column int, direction, nulls any) {
 		keys = append(keys, fmt.Sprint("c", column, orderWords[direction], orderWords[nulls]))
-		position := object{"class": "CONSTANT", "type": "VALUE_CONSTANT", "literal": object{"kind": "INTEGER", "text": strconv.Itoa(column + 1)}}
-		rewritten = append(rewritten, object{"type": direction, "null_order": nulls, "expression": position})
+		rewritten = append(rewritten, object{"type": direction, "null_order": nulls, "expression": position(column)})
 	}
 	for _, o := range orders {
 		key, _ := o["expression"].(object)
@@ -174,6 +126,11 @@ func (t *tree) exposeOrder(names []string) (keys []string, width int, err error)
 	}
 	order["orders"] = rewritten
 	return keys, width, nil
+}
+
+// position is the key of an ORDER BY that stands for a column.
+func position(column int) object {
+	return object{"class": "CONSTANT", "type": "VALUE_CONSTANT", "literal": object{"kind": "INTEGER", "text": strconv.Itoa(column + 1)}}
 }
 
 var orderWords = map[any]string{"ORDER_DEFAULT": "", "ASCENDING": " ASC", "DESCENDING": " DESC", "NULLS FIRST": " NULLS FIRST", "NULLS LAST": " NULLS LAST"}

@@ -212,7 +212,7 @@ func (w *windows) advance(chunk *stream.Chunk) {
 		}
 		s.move(m)
 		if old := renamed[i]; old != nil {
-			s.read, s.marks, s.refused, s.newest = old.read, old.marks, old.refused, old.newest
+			s.read, s.known, s.marks, s.refused, s.newest = old.read, old.known, old.marks, old.refused, old.newest
 		}
 		s.active = m.To != (stream.Position{}) || m.From == m.To
 		if m.From == m.To && m.CaughtUp.After(w.swept) {
@@ -229,10 +229,15 @@ func (w *windows) renamed(moves []stream.Move) map[int]*split {
 	if len(moves) < 2 || w.kafka {
 		return nil
 	}
-	place := func(p stream.Position) [2]int64 { return [2]int64{p.Offset, p.Line} }
+	place := func(p stream.Position) [2]int64 {
+		if p.Offset == 0 {
+			return [2]int64{0, p.Read}
+		}
+		return [2]int64{p.Offset, p.Line}
+	}
 	left := map[[2]int64]*split{}
 	for _, m := range moves {
-		if m.From != m.To && m.From.Offset > 0 {
+		if m.From != m.To && m.From.Fingerprint != "" {
 			left[place(m.From)] = new(*w.split(m.Split))
 		}
 	}

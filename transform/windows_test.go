@@ -336,7 +336,7 @@ func TestAFollowedFileKeepsItsOpenWindowsThroughARenameAndARestart(t *testing.T)
 	fast := file("fast.log", seconds(2, 50)...)
 	moves(stream.Move{Split: "slow.log", From: slow}, stream.Move{Split: "slow.log.1", To: slow})
 	r.cut(false)
-	if got := r.stored["slow.log.1"]; got != (stream.Position{Read: 1}) {
+	if got := r.stored["slow.log.1"]; got != (stream.Position{Read: 1, Fingerprint: "slow.log"}) {
 		t.Fatalf("the renamed file is stored as %+v", got)
 	}
 

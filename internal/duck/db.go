@@ -7,13 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/duckdb/duckdb-go/v2"
 )
+
+const scratchPrefix = "ingest-duckdb-"
 
 // Options bound what a database may use. Zero leaves DuckDB's own default.
 type Options struct {
@@ -25,7 +26,8 @@ type Options struct {
 // A DB is a private in-memory database. It works in UTC and never fetches an extension.
 type DB struct {
 	*sql.DB
-	spill string
+	spill       string
+	removeSpill func() error
 
 	mu sync.Mutex
 	// owned are the connections behind table functions.
@@ -34,7 +36,7 @@ type DB struct {
 
 // Open starts a database. Close removes all that it spilled.
 func Open(ctx context.Context, opts Options) (*DB, error) {
-	spill, err := os.MkdirTemp("", "ingest-sql-")
+	spill, removeSpill, err := makeScratch()
 	if err != nil {
 		return nil, fmt.Errorf("make a folder for DuckDB to spill to (set TMPDIR to a writable one): %w", err)
 	}
@@ -52,9 +54,9 @@ func Open(ctx context.Context, opts Options) (*DB, error) {
 	}
 	connector, err := duckdb.NewConnector("?"+config.Encode(), nil)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("open DuckDB: %w", err), os.RemoveAll(spill))
+		return nil, errors.Join(fmt.Errorf("open DuckDB: %w", err), removeSpill())
 	}
-	db := &DB{DB: sql.OpenDB(connector), spill: spill}
+	db := &DB{DB: sql.OpenDB(connector), spill: spill, removeSpill: removeSpill}
 	// The host's locale picks the calendar, as its zone picks the time zone.
 	if _, err := db.ExecContext(ctx, "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'"); err != nil {
 		return nil, errors.Join(fmt.Errorf("set DuckDB to UTC: %w", err), db.Close())
@@ -68,7 +70,7 @@ func (db *DB) Close() error {
 	for _, conn := range db.owned {
 		err = errors.Join(err, conn.Close())
 	}
-	return errors.Join(err, db.DB.Close(), os.RemoveAll(db.spill))
+	return errors.Join(err, db.DB.Close(), db.removeSpill())
 }
 
 // Scratch is a folder for disposable files, which Close removes.

@@ -84,7 +84,7 @@ func (c *Conn) Show(text string) (*Query, error) {
 func (c *Conn) Select(text string, schema *iceberg.Schema) (*Query, error) {
 	// DuckDB plans a query again whenever it runs, so casts that change nothing still cost.
 	m := &mapper{}
-	if own, err := c.describe(text, m); err == nil && !m.cast && slices.EqualFunc(own.Fields(), schema.Fields(), sameType) {
+	if own, err := c.describe(text, m); err == nil && !m.cast && SameTypes(own, schema) {
 		return c.plan(text, schema)
 	}
 	casts := make([]string, schema.NumFields())
@@ -97,6 +97,9 @@ func (c *Conn) Select(text string, schema *iceberg.Schema) (*Query, error) {
 	}
 	return c.plan("SELECT "+strings.Join(casts, ", ")+" FROM (\n"+text+"\n)", schema)
 }
+
+// SameTypes reports whether DuckDB hands over the columns of two schemas in the same way.
+func SameTypes(a, b *iceberg.Schema) bool { return slices.EqualFunc(a.Fields(), b.Fields(), sameType) }
 
 func sameType(a, b iceberg.NestedField) bool {
 	nameA, errA := exportName(a.Type)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
+	"strings"
 )
 
 // A Node is part of DuckDB's parse tree, as json_serialize_sql gives it.
@@ -38,6 +40,19 @@ func (c *Conn) Unparse(ctx context.Context, query Node) (text string, err error)
 		return "", err
 	}
 	return text, c.QueryRowContext(ctx, "SELECT json_deserialize_sql("+Literal(string(serialized))+")").Scan(&text)
+}
+
+// UnparseExpression turns one expression of a tree back into SQL.
+func (c *Conn) UnparseExpression(ctx context.Context, expression Node) (string, error) {
+	alone, err := c.Parse(ctx, "SELECT 1")
+	if err != nil {
+		return "", err
+	}
+	expression = maps.Clone(expression)
+	delete(expression, "alias")
+	alone["select_list"] = []any{expression}
+	text, err := c.Unparse(ctx, alone)
+	return strings.TrimPrefix(text, "SELECT "), err
 }
 
 // Visit calls each for every node within a part of a tree, parents first.

@@ -73,6 +73,15 @@ func markOf(p stream.Position) (m mark, stamp uint64) {
 	return mark{offset: p.Offset, line: p.Line, sum: word(raw[:]), head: word(raw[16:]), open: int64(open)}, word(raw[8:])
 }
 
+// identityOf is the mark by which a position's file is known. That is where reading goes on, unless
+// open windows need the file again from its start.
+func identityOf(p stream.Position) (m mark, stamp uint64) {
+	if p.Offset == 0 {
+		p.Offset = p.Read
+	}
+	return markOf(p)
+}
+
 // stampOf sums up what changes with a file's content, so that an unchanged file need not be opened.
 func stampOf(info fs.FileInfo) uint64 {
 	facts := binary.BigEndian.AppendUint64(make([]byte, 0, 64), uint64(info.Size()))

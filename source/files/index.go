@@ -28,7 +28,7 @@ func (m mark) key() mark {
 func newIndex(positions stream.Positions) *index {
 	x := &index{offsets: map[uint64][]int64{}, splits: map[mark][]string{}}
 	for _, split := range slices.Sorted(maps.Keys(positions)) {
-		if m, _ := markOf(positions[split]); m.offset > 0 {
+		if m, _ := identityOf(positions[split]); m.offset > 0 {
 			x.offsets[m.head], x.splits[m.key()] = append(x.offsets[m.head], m.offset), append(x.splits[m.key()], split)
 		}
 	}

@@ -109,7 +109,7 @@ func (p *plan) check(ctx context.Context, listing []*entry) (changed, unknown []
 	var doubtful []*entry
 	for _, e := range listing {
 		position, m := p.positions[e.path], p.known[e.path]
-		switch at, stamp := markOf(position); {
+		switch at, stamp := identityOf(position); {
 		case position.Offset < 0 || at.offset > 0 && (stamp == e.stamp || m != nil && m.matched == e.stamp):
 			p.holds[e.path] = true
 		case at.offset > 0:
@@ -153,7 +153,7 @@ func (p *plan) verify(ctx context.Context, e *entry, m *memo) (bool, error) {
 		return false, err
 	}
 	defer f.release()
-	at, stamp := markOf(p.positions[e.path])
+	at, stamp := identityOf(p.positions[e.path])
 	var before []byte
 	var ok bool
 	if at.head == wholeFile {
@@ -189,7 +189,7 @@ func (p *plan) hasLeft(ctx context.Context, split string) (bool, error) {
 	e, err := p.stat(ctx, split)
 	holds := false
 	if err == nil {
-		if _, stamp := markOf(p.positions[split]); stamp == e.stamp {
+		if _, stamp := identityOf(p.positions[split]); stamp == e.stamp {
 			holds = true
 		} else {
 			holds, err = p.verify(ctx, e, p.memo(split))
@@ -280,7 +280,7 @@ func (p *plan) searchBeside(ctx context.Context, changed []*entry) (found []*ent
 				continue
 			}
 			vacant := p.positions[beside].Offset == 0
-			if p.positions[beside].Offset > 0 {
+			if p.positions[beside].Fingerprint != "" {
 				if vacant, err = p.hasLeft(ctx, beside); err != nil {
 					return nil, err
 				}
@@ -352,8 +352,11 @@ func (p *plan) moves(changed []*entry) (moves []stream.Move) {
 	}
 	for heir, split := range p.heirs {
 		e, old := p.listed[heir], p.positions[split]
-		at, _ := markOf(old)
+		at, _ := identityOf(old)
 		to[heir] = at.position(e.stamp, old.Done && (at.head == wholeFile || at.offset == e.size))
+		if old.Offset == 0 {
+			to[heir] = stream.Position{Fingerprint: to[heir].Fingerprint, Read: old.Read}
+		}
 	}
 	for _, split := range slices.Sorted(maps.Keys(to)) {
 		delete(p.known, split)
