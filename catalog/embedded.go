@@ -202,12 +202,30 @@ func (r commitRequest) apply(base version) (table.Metadata, error) {
 	switch {
 	case err == nil && next.LastSequenceNumber() < base.metadata.LastSequenceNumber(): // a branch's first snapshot, made long ago
 		return nil, conflict(errors.New("the snapshot's sequence number has been passed"))
+	case err == nil && r.dropsRef(base.metadata, next):
+		return nil, conflict(errors.New("a branch or tag has been set to a snapshot that was to expire"))
 	case err == nil:
 		return next, nil
 	case overtaken(err):
 		return nil, conflict(err)
 	}
 	return nil, invalid{err}
+}
+
+// dropsRef reports whether a ref went with its snapshot, unasked. No requirement can cover a ref that is new.
+func (r commitRequest) dropsRef(base, next table.Metadata) bool {
+	gone := 0
+	for name := range base.Refs() {
+		if next.SnapshotByName(name) == nil {
+			gone++
+		}
+	}
+	for _, update := range r.Updates {
+		if update.Action() == table.UpdateRemoveSnapshotRef {
+			gone--
+		}
+	}
+	return gone > 0
 }
 
 // publish makes next the table's metadata, in place of base. A zero base makes the table.

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/apache/iceberg-go"
+	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
 )
@@ -97,7 +98,7 @@ func (h *Head) Entries(ctx context.Context, manifests []iceberg.ManifestFile) ([
 			continue
 		}
 		group.Go(func() error {
-			for entry, err := range manifest.Entries(fs, true) {
+			for entry, err := range manifest.Entries(Whole(fs, manifest), true) {
 				if err != nil {
 					return fmt.Errorf("read the manifest %s: %w", manifest.FilePath(), err)
 				}
@@ -108,6 +109,30 @@ func (h *Head) Entries(ctx context.Context, manifests []iceberg.ManifestFile) ([
 		})
 	}
 	return all, group.Wait()
+}
+
+// Whole opens a manifest only if it is as long as was recorded: Avro that was cut between blocks is valid.
+func Whole(fs iceio.IO, m iceberg.ManifestFile) iceio.IO { return whole{fs, m.Length()} }
+
+type whole struct {
+	iceio.IO
+	length int64
+}
+
+func (w whole) Open(name string) (iceio.File, error) {
+	file, err := w.IO.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err == nil && info.Size() < w.length {
+		err = fmt.Errorf("it has only %d of its %d bytes", info.Size(), w.length)
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return file, nil
 }
 
 // Files lists the head's live data files and delete files.

@@ -38,6 +38,9 @@ func (k *Keeper) expire(ctx context.Context, head *checkpoint.Head, o *Outcome) 
 		e.describe(len(paths), o)
 		return err
 	}
+	if wait := skew(head.Table); wait > 0 {
+		return fmt.Errorf("the table's last change is dated after this machine's clock, so no snapshot can expire for %s; check the clocks of its writers", wait.Round(time.Second))
+	}
 	return k.withLease(ctx, func(ctx context.Context) error {
 		before, e, err := k.commitExpiry(ctx)
 		if err != nil || e == nil {

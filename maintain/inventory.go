@@ -80,7 +80,7 @@ func (known *inventory) read(ctx context.Context, head *checkpoint.Head) (*conte
 func liveEntries(fs iceio.IO, m iceberg.ManifestFile) iter.Seq2[iceberg.ManifestEntry, error] {
 	return func(yield func(iceberg.ManifestEntry, error) bool) {
 		projection := iceberg.ManifestEntryProjection{IncludePruningStats: m.ManifestContent() == iceberg.ManifestContentDeletes}
-		for entry, err := range iceberg.EntriesWithProjection(whole{fs, m.Length()}, m, true, projection) {
+		for entry, err := range iceberg.EntriesWithProjection(checkpoint.Whole(fs, m), m, true, projection) {
 			if err != nil {
 				err = fmt.Errorf("read the manifest %s: %w", m.FilePath(), err)
 			}
@@ -89,26 +89,4 @@ func liveEntries(fs iceio.IO, m iceberg.ManifestFile) iter.Seq2[iceberg.Manifest
 			}
 		}
 	}
-}
-
-// whole refuses a file that is shorter than was recorded: Avro that was cut between blocks is valid.
-type whole struct {
-	iceio.IO
-	length int64
-}
-
-func (w whole) Open(name string) (iceio.File, error) {
-	file, err := w.IO.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	info, err := file.Stat()
-	if err == nil && info.Size() < w.length {
-		err = fmt.Errorf("it has only %d of its %d bytes", info.Size(), w.length)
-	}
-	if err != nil {
-		_ = file.Close()
-		return nil, err
-	}
-	return file, nil
 }

@@ -34,13 +34,19 @@ func (k *Keeper) mayLease(tbl *table.Table) bool {
 	return k.Thorough || holder == k.id || left <= 0 || left > 2*LongestTerm
 }
 
+// skew is how far a table's last change lies beyond the minute that Iceberg allows clocks to differ by.
+// Until that has passed, a catalog takes only commits with a snapshot, whose time the writer chooses.
+func skew(tbl *table.Table) time.Duration {
+	return time.Until(time.UnixMilli(tbl.Metadata().LastUpdatedMillis())) - time.Minute
+}
+
 // claim takes or renews the lease, unless half of it is left.
 func (k *Keeper) claim(ctx context.Context) error {
 	_, err := k.commit(ctx, func(_ context.Context, at *checkpoint.Attempt) (*checkpoint.Change, error) {
 		if !k.mayLease(at.Table) {
 			return nil, errLeased
 		}
-		if holder, left := leaseOf(at.Table); holder == k.id && left > k.Term/2 {
+		if holder, left := leaseOf(at.Table); holder == k.id && left > k.Term/2 || skew(at.Table) > 0 {
 			return nil, nil
 		}
 		lease := iceberg.Properties{leaseProperty: fmt.Sprint(k.id, " ", time.Now().Add(k.Term).UnixMilli())}
