@@ -210,6 +210,17 @@ func TestAnUploadSurvivesAFaultAtEachRequest(t *testing.T) {
 	}
 }
 
+func TestAnUploadThatFailsUnderStatus200IsFinishedAgain(t *testing.T) {
+	s3, proxy, files := proxied(t, t.Context())
+	for _, fault := range []rig.Fault{rig.FailS3(200, "InternalError"), rig.FailS3(200, "ServiceUnavailable"), rig.Answer(200, " \n")} {
+		proxy.Add(rig.Rule{Match: rig.Requests("POST", "uploadId"), Times: 1, Fault: fault})
+	}
+	content := noise(5<<20 + 1)
+	equal(t, files.WriteFile(object, content), nil)
+	equal(t, bytes.Equal(must(s3.FS().ReadFile(object)), content), true)
+	equal(t, proxy.Fired(), 3)
+}
+
 func TestASilentStoreIsAskedAgain(t *testing.T) {
 	t.Parallel()
 	_, proxy, files := proxied(t, t.Context())
@@ -258,6 +269,8 @@ func TestExpiredCredentialsAreRenewedForADownload(t *testing.T) {
 func TestMistakesNameTheNextStep(t *testing.T) {
 	_, proxy, files := proxied(t, t.Context())
 	says(t, files.WriteFile("s3://absent/a", nil), "create the bucket")
+	proxy.Add(rig.Rule{Times: 1, Fault: rig.Answer(400, "<Error><Code>AuthorizationHeaderMalformed</Code><Region>eu-west-1</Region></Error>")})
+	says(t, files.WriteFile(object, nil), "s3.region=eu-west-1")
 	proxy.Add(rig.Rule{Fault: rig.FailS3(403, "AccessDenied")})
 	says(t, files.WriteFile(object, nil), "check the credentials")
 

@@ -131,6 +131,9 @@ func isRefusal(err error) bool {
 		answer.StatusCode == http.StatusForbidden || answer.StatusCode == http.StatusUnauthorized
 }
 
+// IsDenied reports whether S3 denied a request. It does so for a missing key too, unless the whole bucket may be listed.
+func IsDenied(err error) bool { return response(err).Code == "AccessDenied" }
+
 // explain adds the next step to an error.
 func (c *client) explain(err error) error {
 	switch code := response(err).Code; {
@@ -138,6 +141,11 @@ func (c *client) explain(err error) error {
 		return fs.ErrNotExist
 	case code == "NoSuchBucket":
 		return fmt.Errorf("%w; create the bucket at %s, or check --s3-endpoint", err, c.EndpointURL())
+	case (code == "PermanentRedirect" || code == "AuthorizationHeaderMalformed") && response(err).Region != "":
+		return fmt.Errorf("%w; the bucket is in another region: give s3.region=%s as a --catalog-property or, for --from, a --source-property",
+			err, response(err).Region)
+	case code == "InvalidObjectState":
+		return fmt.Errorf("%w; restore it from the archive first", err)
 	case isRefusal(err) && c.anonymous != nil:
 		return fmt.Errorf("%w; no credentials were found (%s): set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", err, c.anonymous.Error())
 	case isRefusal(err):
@@ -153,7 +161,8 @@ func IsOutage(err error) bool {
 		return false
 	}
 	switch answer := response(err); answer.Code {
-	case "RequestTimeout", "IncompleteBody", "InternalError", "SlowDown", "OperationAborted":
+	// The end of an upload is answered 200 before its outcome is known. An error follows, or nothing.
+	case "RequestTimeout", "IncompleteBody", "InternalError", "SlowDown", "OperationAborted", "ServiceUnavailable", "200 OK":
 		return true
 	case "":
 	default:

@@ -2,11 +2,9 @@ package files
 
 import (
 	"context"
-	"errors"
 	"io"
 
 	"github.com/ingest-dev/ingest/decode"
-	"github.com/ingest-dev/ingest/storage"
 )
 
 // An object is fetched in ranges, many at a time, so that the store's latency is paid once.
@@ -47,9 +45,7 @@ func (b *blocks) fetch(n int) {
 		b.coming, b.asked = append(b.coming, next), offset+int64(len(next.data))
 		go func() {
 			defer close(next.done)
-			if next.err = readAt(b.file.handle, next.data, offset); errors.Is(next.err, storage.ErrChanged) {
-				next.err = errReplaced
-			}
+			next.err = readAt(b.file.handle, next.data, offset)
 		}()
 	}
 }

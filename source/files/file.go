@@ -12,6 +12,7 @@ import (
 	"github.com/minio/crc64nvme"
 
 	"github.com/ingest-dev/ingest/decode"
+	"github.com/ingest-dev/ingest/storage"
 )
 
 // errReplaced says that a file is no longer the one that was listed, so that it must be listed again.
@@ -73,7 +74,7 @@ func readAt(r io.ReaderAt, p []byte, offset int64) error {
 	if n == len(p) {
 		return nil
 	}
-	if err == io.EOF {
+	if err == io.EOF || errors.Is(err, storage.ErrChanged) || errors.Is(err, fs.ErrNotExist) {
 		return errReplaced
 	}
 	return err

@@ -220,21 +220,40 @@ func (w *walk) child(ctx context.Context, root, path, relative string, child fs.
 	return nil
 }
 
+// bucket takes the place for an object, and else for a folder. Asked for a folder's name, S3 may deny
+// the request, or give the empty object with which some tools mark a folder.
 func (w *walk) bucket(store storage.FS) error {
-	root := strings.TrimSuffix(w.base, "/")
-	if literal := w.base + w.pattern; !strings.HasSuffix(literal, "/") && strings.Count(literal, "/") > 2 && !strings.Contains(literal, "*") {
-		object, err := store.Open(literal)
-		if err == nil {
-			info, err := object.Stat()
-			if err == nil {
-				w.found = append(w.found, newEntry(literal, literal, info))
-			}
-			return errors.Join(err, object.Close())
+	literal := w.base + w.pattern
+	if strings.HasSuffix(literal, "/") || strings.Count(literal, "/") <= 2 || strings.Contains(literal, "*") {
+		return w.prefix(store)
+	}
+	object, err := store.Open(literal)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return w.prefix(store)
+	case storage.IsDenied(err):
+		if w.prefix(store) == nil && len(w.found) > 0 {
+			return nil
 		}
-		if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	case err != nil:
+		return err
+	}
+	info, err := object.Stat()
+	if err = errors.Join(err, object.Close()); err != nil {
+		return err
+	}
+	if info.Size() == 0 {
+		if err := w.prefix(store); len(w.found) > 0 || err != nil && !storage.IsDenied(err) {
 			return err
 		}
 	}
+	w.found = append(w.found, newEntry(literal, literal, info))
+	return nil
+}
+
+func (w *walk) prefix(store storage.FS) error {
+	root := strings.TrimSuffix(w.base, "/")
 	return store.WalkDir(root, func(path string, object fs.DirEntry, err error) error {
 		relative := strings.TrimPrefix(path, root+"/")
 		if err != nil || w.excluded(root, path) || !w.matches(relative) {

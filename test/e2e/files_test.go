@@ -202,3 +202,14 @@ func TestMendedRejectsAreLoadedAgainThroughAPipe(t *testing.T) {
 
 	lake.Audit("default.t", rig.Want{IDs: rig.IDs(0, 6)})
 }
+
+func TestAFolderInS3LoadsThoughItsNameIsDeniedOrIsAnEmptyObject(t *testing.T) {
+	lake := rig.Remote(t)
+	lake.S3.Put("denied/a.jsonl", rig.Lines(0, 5))
+	lake.S3.Put("marked/a.jsonl", rig.Lines(5, 9))
+	lake.S3Proxy.Add(rig.Rule{
+		Match: func(x *rig.Exchange) bool { return x.URL.Path == "/lake/denied" }, Fault: rig.FailS3(403, "AccessDenied"),
+	})
+	lake.Run("--from", "s3://lake/denied", "--from", lake.S3.Put("marked", ""), "--table", "t").Expect(0)
+	lake.Audit("default.t", rig.Want{IDs: rig.IDs(0, 9)})
+}
