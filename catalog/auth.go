@@ -51,6 +51,9 @@ func newAuth(ctx context.Context, base string, props map[string]string, client *
 			Scopes:         []string{cmp.Or(props["scope"], "catalog")},
 			EndpointParams: url.Values{},
 		}
+		if _, err := url.Parse(a.oauth.TokenURL); err != nil { // whose text would repeat a password
+			return nil, stream.Usagef("oauth2-server-uri must look like https://HOST/PATH; give a secret as credential=ID:SECRET")
+		}
 		for _, key := range []string{"audience", "resource"} {
 			if props[key] != "" {
 				a.oauth.EndpointParams.Set(key, props[key])

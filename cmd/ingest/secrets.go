@@ -9,9 +9,11 @@ import (
 )
 
 var (
-	secretKey = regexp.MustCompile(`(?i)secret|password|token$|credential$|jaas|user\.info|authorization|keystore\.key|api.?key`)
+	secretKey = regexp.MustCompile(`(?i)secret|password|token$|credential$|jaas|user\.info|authorization|keystore\.key|key\.pem|api.?key|^header\..*(auth|token|key|cookie)`)
 	// quoted finds the password inside sasl.jaas.config.
 	quoted = regexp.MustCompile(`(?i)(?:password|secret)\s*=\s*["']([^"']+)`)
+	// oddPassword finds a URL's password that the log could take for a port and a path, as AWS's keys have slashes.
+	oddPassword = regexp.MustCompile(`^[^\s]*?://[^\s/:@\[]*:([^/\s@]*[/ ].*)@`)
 )
 
 // secrets gathers the values that no log, page or error may show.
@@ -29,6 +31,9 @@ func secrets(args []string, command *kong.Context) []string {
 		}
 	}
 	for _, setting := range settings {
+		if match := oddPassword.FindStringSubmatch(setting); match != nil {
+			found = append(found, match[1])
+		}
 		key, value, _ := strings.Cut(setting, "=")
 		if !secretKey.MatchString(key) || strings.ContainsAny(key, " \n") {
 			continue

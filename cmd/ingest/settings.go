@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -80,6 +81,9 @@ func (s *settings) parse(path string, model *kong.Application) error {
 	}
 	var keys map[string]yaml.Node
 	if err := yaml.Unmarshal(text, &keys); err != nil {
+		if strings.Contains(err.Error(), "unknown anchor") { // whose name may be a password
+			return errors.New("a value that begins with * names no anchor; put it in quotes")
+		}
 		return err
 	}
 	var known []string

@@ -78,9 +78,11 @@ func (f *targetFlags) withReset(err error, configFile string) error {
 	add("warehouse", f.Catalog.Warehouse, "")
 	add("s3-endpoint", f.Catalog.S3Endpoint, "")
 	for _, pair := range f.Catalog.CatalogProperty {
-		// The log would hide a secret, and the file has it anyway.
-		if key, _, _ := strings.Cut(pair, "="); configFile == "" || !secretKey.MatchString(key) {
+		// The log might not know a secret once it is quoted, and the file has it anyway.
+		if key, _, _ := strings.Cut(pair, "="); !secretKey.MatchString(key) {
 			add("catalog-property", pair, "")
+		} else if configFile == "" {
+			add("catalog-property", key+"=***", "")
 		}
 	}
 	add("database", t.Database, "default")
