@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet"
@@ -159,7 +160,14 @@ func (l *parquetRows) decode(d *Decoder, chunk *stream.Chunk) error {
 			return failure
 		}
 	}
-	return fmt.Errorf("read row group %d of %s: %w; if the file is damaged, fetch it again", l.group, chunk.Split, err)
+	advice := "if the file is damaged, fetch it again"
+	switch text := err.Error(); { // the library has no error values for these
+	case strings.Contains(text, "exceeds configured limit"):
+		advice = fmt.Sprintf("a page is past the limit of %d MiB: write the file with smaller pages", stream.MaxPageSize>>20)
+	case strings.Contains(text, "outside the Arrow nanosecond range"):
+		advice = "INT96 times are read for the years 1678 to 2261: write the file with spark.sql.parquet.outputTimestampType=TIMESTAMP_MICROS"
+	}
+	return fmt.Errorf("read row group %d of %s: %w; %s", l.group, chunk.Split, err, advice)
 }
 
 // open reads page by page, in batches of about a chunk's size, so that a row group may be of any size.
@@ -167,14 +175,17 @@ func (l *parquetRows) open(ctx context.Context) (pqarrow.RecordReader, error) {
 	group := l.file.footer.RowGroups[l.group]
 	props := parquet.NewReaderProperties(&recycled)
 	props.BufferedStreamEnabled = true
+	props.MaxCompressedPageSize, props.MaxUncompressedPageSize = stream.MaxPageSize, stream.MaxPageSize
 	props.BufferSize = min(max(16<<20/int64(max(len(group.Columns), 1)), 8<<10), 1<<20)
 	reader, err := file.NewParquetReader(io.NewSectionReader(l.content, 0, l.file.size), file.WithMetadata(l.file.footer), file.WithReadProps(props))
 	if err != nil {
 		return nil, err
 	}
-	rowSize := max(group.TotalByteSize/group.NumRows, 8*int64(len(group.Columns)), 1)
-	batch := min(max(2*stream.ChunkSize/rowSize, 1), 4096, l.rows)
-	arrows, err := pqarrow.NewFileReader(reader, pqarrow.ArrowReadProperties{BatchSize: batch}, &recycled)
+	batch, err := batchRows(reader, l.group)
+	if err != nil {
+		return nil, err
+	}
+	arrows, err := pqarrow.NewFileReader(reader, pqarrow.ArrowReadProperties{BatchSize: min(batch, l.rows)}, &recycled)
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,12 @@ const (
 	MaxRecordSize = 64 << 20
 	MaxNesting    = 100
 	MaxColumns    = 2000
+	// MaxPageSize bounds a Parquet page, compressed or not.
+	MaxPageSize = 256 << 20
 )
+
+// RawKept is how much of a file's record past MaxRecordSize its reject keeps.
+const RawKept = 4 << 10
 
 // ChunkSize is the size that sources aim for: large enough to hide the cost of passing a chunk
 // on, small enough to be decoded and encoded while it is in the processor's cache.
@@ -102,6 +107,9 @@ func (c *Chunk) Reject(s Span, reason string) Reject {
 	case c.Messages != nil:
 		r.Raw = bytes.Clone(c.Messages[s.Start].Value)
 	case s.End > s.Start:
+		if s.End-s.Start > MaxRecordSize {
+			s.End = s.Start + RawKept
+		}
 		r.Raw = bytes.Clone(c.Data[s.Start:s.End])
 		r.Line = c.lineAt(s.Start)
 	}

@@ -212,6 +212,7 @@ func (c *chunk) metadata(l *leaf, codec format.CompressionCodec, offset int64) f
 		Type: l.physical, Encoding: plainEncodings, PathInSchema: l.path, Codec: codec, NumValues: c.entries,
 		TotalUncompressedSize: c.rawSize, TotalCompressedSize: c.size, DataPageOffset: offset + c.headSize, Statistics: c.footer(l),
 	}
+	m.SizeStatistics.UnencodedByteArrayDataBytes = c.textBytes
 	// Readers filter by the dictionary only where these counts show that no page is PLAIN.
 	if c.indexedPages > 0 {
 		m.Encoding, m.DictionaryPageOffset = indexedEncodings, offset

@@ -74,7 +74,11 @@ func (g *rowGroup) append(vectors []vector, e *pageEncoder, flush func() error) 
 		rows := min(step, vectors[0].rows, g.groupRows-g.rows)
 		for i := range g.columns {
 			c := &g.columns[i]
-			if err := c.append(vectors[i].take(c.leaf, rows), e); err != nil {
+			head := vectors[i].take(c.leaf, rows)
+			if c.width == 0 {
+				c.chunk.textBytes += int64(head.size(c.leaf) - len(head.reps) - len(head.defs) - 4*len(head.starts))
+			}
+			if err := c.append(head, e); err != nil {
 				return err
 			}
 		}

@@ -19,6 +19,8 @@ const (
 // stats sums up the values of one leaf.
 type stats struct {
 	entries, nulls, nans int64
+	// textBytes sums the lengths of a chunk's values of varying width, by which readers size their batches.
+	textBytes int64
 	// min and max are in PLAIN form, without a length. They leave out NaN, put -0 below +0,
 	// and are nil if there is no other value or the leaf is repeated.
 	min, max []byte

@@ -15,6 +15,8 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"github.com/ingest-dev/ingest/stream"
 )
 
 const (
@@ -84,6 +86,7 @@ type parquetFile struct {
 
 func (p *parquetFile) open(r *Reader, content io.ReaderAt, schema *iceberg.Schema) error {
 	props := parquet.NewReaderProperties(memory.DefaultAllocator)
+	props.MaxCompressedPageSize, props.MaxUncompressedPageSize = stream.MaxPageSize, stream.MaxPageSize
 	reader, err := file.NewParquetReader(io.NewSectionReader(content, 0, p.FileSizeBytes()), file.WithReadProps(props))
 	if err != nil {
 		return err
@@ -118,7 +121,11 @@ func (p *parquetFile) open(r *Reader, content io.ReaderAt, schema *iceberg.Schem
 	for _, group := range reader.MetaData().RowGroups {
 		size := int64(0)
 		for _, leaf := range p.leaves {
-			size += group.Columns[leaf].MetaData.TotalUncompressedSize
+			// A few bytes of a page can stand for a long list, or for many copies of a long value.
+			m := group.Columns[leaf].MetaData
+			if size += max(m.TotalUncompressedSize, 4*m.NumValues); m.SizeStatistics != nil {
+				size += max(m.SizeStatistics.GetUnencodedByteArrayDataBytes()-m.TotalUncompressedSize, 0)
+			}
 		}
 		rowBytes = max(rowBytes, size/max(group.NumRows, 1))
 	}
