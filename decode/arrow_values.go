@@ -179,8 +179,7 @@ func (c *column) fromLists(a array.ListLike, parts ...appender) appender {
 		if c.kind == kindMap {
 			return c.endMap()
 		}
-		c.endList()
-		return nil
+		return c.endList()
 	}
 }
 

@@ -151,6 +151,9 @@ func (b *blockReader) eachInBlock(data []byte, count int64) error {
 		if err != nil {
 			return err
 		}
+		if b.decoder != nil { // a chunk's size says nothing of what it inflates to
+			b.decoder.extra += (r.at - start) / 8
+		}
 	}
 	if r.at < len(data) {
 		return b.damaged(data[r.at:], 0, errAvroLong)
@@ -228,6 +231,8 @@ func inflateZstd(buf *[]byte, packed []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	*buf, err = decoder.DecodeAll(packed, (*buf)[:0])
+	if *buf, err = decoder.DecodeAll(packed, (*buf)[:0]); errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+		return nil, errAvroInflated
+	}
 	return *buf, err
 }

@@ -209,6 +209,9 @@ func (s *avroStep) appendNested(r *avroReader) error {
 func (s *avroStep) appendItems(r *avroReader) error {
 	c := s.c
 	for left := int64(0); r.more(&left); {
+		if c.elem.overfull(c.elem.n) {
+			return errListed
+		}
 		if s.op == opMap {
 			if bad := c.key.appendText(r.take(r.long()), textStyle{}); bad != nil {
 				return bad
@@ -218,11 +221,13 @@ func (s *avroStep) appendItems(r *avroReader) error {
 			return bad
 		}
 	}
-	if s.op == opMap && r.bad == nil {
+	switch {
+	case r.bad != nil:
+		return r.bad
+	case s.op == opMap:
 		return c.endMap()
 	}
-	c.endList()
-	return r.bad
+	return c.endList()
 }
 
 func (s *avroStep) appendPrimitive(r *avroReader) error {

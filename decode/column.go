@@ -300,11 +300,17 @@ func (c *column) endStruct(row int) error {
 }
 
 // endList appends a list of what was appended to elem since the last one.
-func (c *column) endList() {
-	c.shape.tree.listed += (c.elem.n - int(c.w32[c.n])) * c.elem.width
+func (c *column) endList() error {
+	if c.shape.tree.listed += (c.elem.n - int(c.w32[c.n])) * c.elem.width; c.shape.tree.listed > maxListed {
+		return errListed
+	}
 	c.w32 = append(c.w32, int32(c.elem.n))
 	c.n++
+	return nil
 }
+
+// overfull tells before a list's end that it is past maxListed, lest every field of its structs be filled up first.
+func (c *column) overfull(row int) bool { return row*c.width > maxListed+maxCells }
 
 // endMap appends a map of what was appended to key and elem since the last one.
 func (c *column) endMap() error {
@@ -331,8 +337,7 @@ func (c *column) endMap() error {
 			return errors.New("column " + c.path + ": the map holds the same key twice")
 		}
 	}
-	c.endList()
-	return nil
+	return c.endList()
 }
 
 // valueBytes gives the bytes that hold a value, or nil for a nested one.

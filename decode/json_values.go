@@ -53,6 +53,9 @@ func (p *parser) noObject(b []byte, i int) int {
 
 // object reads the members of the object at i into a row of the struct s.
 func (p *parser) object(s *column, row int, b []byte, i int) int {
+	if s.overfull(row) {
+		return p.fail(errListed)
+	}
 	for k := s.keys.first(); ; {
 		if k.leads(b, i) && k.leadsOn(b, i) {
 			k, i = k.next, i+k.size
@@ -208,8 +211,10 @@ func (p *parser) nested(c *column, b []byte, i int) int {
 			}
 			i = p.value(c.elem, b, i)
 		}
-		c.endList()
-		return i
+		if i < 0 {
+			return i
+		}
+		return p.done(i, c.endList())
 	}
 	end := p.skip(b, i, c.shape.depth)
 	if end < 0 {

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -14,7 +15,11 @@ import (
 const (
 	maxCells   = 1 << 20
 	maxRejects = 1 << 14
+	// maxListed bounds the cells in one record's lists and maps, where {} takes one for each field.
+	maxListed = 16_000_000
 )
+
+var errListed = errors.New("the record's lists and maps are past the limit of 16 million values, counting absent fields")
 
 // rows is the batch that a Decoder is building.
 type rows struct {
@@ -23,6 +28,8 @@ type rows struct {
 	unchanged  []stream.Cell
 	rejects    []stream.Reject
 	tombstones int
+	// extra counts the cells beyond the columns' own: those of lists and maps, and inflated bytes by the eight.
+	extra int
 	// spanless says that the rows have no records of their own. numbered is emitArrow's buffer.
 	spanless bool
 	numbered []stream.Span
@@ -63,7 +70,7 @@ func (d *Decoder) clear() {
 	d.root.truncate(0)
 	clear(d.rejects)
 	d.spans, d.deletes, d.unchanged, d.rejects = d.spans[:0], d.deletes[:0], d.unchanged[:0], d.rejects[:0]
-	d.tombstones, d.root.shape.tree.listed = 0, 0
+	d.tombstones, d.extra, d.root.shape.tree.listed = 0, 0, 0
 }
 
 func (d *Decoder) bindConstants(constants []stream.Constant) {
@@ -128,7 +135,7 @@ func (d *Decoder) endRefused(r stream.Reject) error {
 	if d.ended++; d.ended <= d.emitted {
 		return nil
 	}
-	if d.rejects = append(d.rejects, r); len(d.rejects) >= maxRejects {
+	if d.rejects = append(d.rejects, r); len(d.rejects) >= maxRejects || d.extra >= maxCells {
 		return d.flush()
 	}
 	return nil
@@ -142,7 +149,9 @@ func (d *Decoder) accept(span stream.Span, deletes bool) error {
 	if deletes {
 		d.deletes = append(extend(d.deletes, d.row()-len(d.deletes)), true)
 	}
-	if d.spans = append(d.spans, span); d.row()*d.root.width+d.root.shape.tree.listed >= maxCells {
+	tree := d.root.shape.tree
+	d.extra, tree.listed = d.extra+tree.listed, 0
+	if d.spans = append(d.spans, span); d.row()*d.root.width+d.extra >= maxCells {
 		return d.flush()
 	}
 	return nil
@@ -151,7 +160,7 @@ func (d *Decoder) accept(span stream.Span, deletes bool) error {
 // dropRow takes back whatever was appended since the last row ended.
 func (d *Decoder) dropRow() {
 	d.root.truncate(d.row())
-	d.unknown = d.unknown[:0]
+	d.unknown, d.root.shape.tree.listed = d.unknown[:0], 0
 	for len(d.unchanged) > 0 && d.unchanged[len(d.unchanged)-1].Row >= d.row() {
 		d.unchanged = d.unchanged[:len(d.unchanged)-1]
 	}

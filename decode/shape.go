@@ -64,7 +64,7 @@ type shapeTree struct {
 	wasGrown  bool
 	hadLeaves int
 
-	// listed counts the cells within the lists and maps of the batch in hand.
+	// listed counts the cells within the lists and maps of the record in hand.
 	listed int
 	// objects numbers the JSON objects that are observed.
 	objects int
