@@ -83,14 +83,17 @@ func (t *rejectTable) settle(ctx context.Context, pending []checkpoint.PendingRe
 	last := pending[len(pending)-1].Sequence
 	for {
 		tbl, err := t.job.catalog.Load(ctx, t.id)
+		if errors.Is(err, catalog.ErrNoSuchTable) {
+			return nil // They stay pending: only a successor to the table proves that their files went with it.
+		}
 		if err == nil {
 			err = t.append(ctx, tbl, pending, last)
 		}
 		switch {
-		case err == nil || errors.Is(err, catalog.ErrNoSuchTable): // Its files went with it.
+		case err == nil:
 			t.settled = last
 			return nil
-		case !errors.Is(err, stream.ErrDisplaced):
+		case !errors.Is(err, stream.ErrDisplaced) || ctx.Err() != nil: // The cause of ctx's end may be that error too.
 			return fmt.Errorf("append to %s: %w", catalog.Name(t.id), err)
 		}
 	}
