@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -149,12 +150,17 @@ func (b *Branch) Commit(ctx context.Context, plan Plan) (*Head, error) {
 		}
 		at := &Attempt{Head: head, SnapshotID: commit.snapshotID, Sequence: head.Table.Metadata().LastSequenceNumber() + 1, FirstSent: firstSent}
 		change, err := plan(ctx, at)
+		var updates []table.Update
+		if err == nil && change != nil {
+			if updates, err = commit.updates(ctx, at, change); err != nil {
+				err = fmt.Errorf("%s: %w", backoff.What, err)
+			}
+		}
+		if errors.Is(err, fs.ErrNotExist) && b.expired(ctx, head) {
+			continue
+		}
 		if err != nil || change == nil {
 			return head, err
-		}
-		updates, err := commit.updates(ctx, at, change)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", backoff.What, err)
 		}
 		if firstSent == 0 {
 			firstSent = at.Sequence
@@ -182,6 +188,12 @@ func (b *Branch) Commit(ctx context.Context, plan Plan) (*Head, error) {
 			return nil, err
 		}
 	}
+}
+
+// expired reports whether head's snapshot has been replaced and expired since, and may have taken its files along.
+func (b *Branch) expired(ctx context.Context, head *Head) bool {
+	now, err := b.Load(ctx)
+	return err == nil && head.Snapshot != nil && now.Table.SnapshotByID(head.Snapshot.SnapshotID) == nil
 }
 
 // movedSince reports whether a refusal may be a lost race in disguise: catalogs answer a commit that
