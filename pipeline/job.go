@@ -157,6 +157,8 @@ func (j *job) unlessStopped(stop context.Context, err error) error {
 	switch {
 	case stop.Err() == nil:
 		return err
+	case j.source == nil && (j.Follow || j.sourceKind() == fromKafka && !j.UntilEnd):
+		return nil
 	case j.source == nil || j.source.Bounded():
 		return errInterrupted
 	}
