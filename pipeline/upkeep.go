@@ -215,6 +215,10 @@ func (t Target) Maintain(ctx context.Context, m Maintenance) error {
 		return err
 	}
 	defer func() { _ = o.Catalog.Close() }()
+	// Positions in a newer format may hold files in ways that this release cannot see.
+	if _, err := checkpoint.HeldFiles(o.Head.Table); err != nil {
+		return err
+	}
 	tbl, order := o.Head.Table, catalog.Definition{SortBy: m.SortBy}
 	opts := maintain.Options{
 		Pool: writer.NewPool(m.Memory * 3 / 8), Memory: m.Memory / 2, Parallelism: runtime.GOMAXPROCS(0),
