@@ -176,7 +176,7 @@ func (g *Generator) resume(at stream.Position) (origin, int64, error) {
 		return g.fresh, max(0, at.Offset), nil
 	}
 	stop := &stream.StopError{
-		ReadAgain: "start a new sequence at row 0, beside the rows that the table has",
+		ReadAgain: "start a new sequence at row 0, beside the rows that the table has (later runs then need --from faker)",
 		Splits:    []string{stream.GeneratorSplit},
 	}
 	o, err := parseOrigin(at.ID)
