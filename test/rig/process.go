@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -193,6 +194,12 @@ func (p *Process) Wait() Result {
 	select {
 	case <-p.ended:
 	case <-time.After(Patience):
+		p.Signal(syscall.SIGQUIT) // for the stacks of its goroutines
+		select {
+		case <-p.ended:
+			p.t.Log(p.Stderr())
+		case <-time.After(5 * time.Second):
+		}
 		p.t.Fatalf("ingest %q did not end", p.cmd.Args[1:])
 	}
 	return Result{p.t, p.cmd.ProcessState.ExitCode(), p.Stdout(), p.Stderr()}
