@@ -23,7 +23,8 @@ type column struct {
 	*leaf
 	*settings
 
-	// The page being filled holds numbers while indexing, and else values.
+	// The page being filled holds numbers while indexing, and else values. While indexing, values of a fixed width
+	// wait there to be numbered: many at a time pay once for bringing the dictionary into the processor's cache.
 	rows, entries, nulls int
 	reps, defs, values   []byte
 	numbers              []int32
@@ -73,13 +74,16 @@ func (c *column) append(v vector, e *pageEncoder) error {
 	for v.rows > 0 {
 		room := c.pageBytes - c.pending()
 		if c.indexing {
-			room = min(room, c.dictBytes-len(c.dict.plain))
+			room = min(room, c.dictBytes-len(c.dict.plain)-len(c.values))
 		}
 		head := v.take(c.leaf, min(max(room/perRow, c.pageBytes/perRow/8, 1), c.pageRows-c.rows))
 		before := c.indexed
 		c.add(&head)
 
 		full := c.pending() >= c.pageBytes-c.pageBytes/8 || c.rows >= c.pageRows
+		if full || c.indexed < trialValues || len(c.dict.plain)+len(c.values) > c.dictBytes {
+			c.numberWaiting()
+		}
 		tried := before < trialValues && c.indexed >= trialValues || full && c.chunk.indexedPages == 0
 		if c.indexing && (len(c.dict.plain) > c.dictBytes || tried && c.indexed-c.dict.count < c.indexed/trialRepeats) {
 			if err := c.stopIndexing(e); err != nil {
@@ -112,17 +116,29 @@ func (c *column) add(v *vector) {
 		c.chunk.nans += countNaNs(v.data, c.width)
 	}
 	switch {
-	case c.indexing:
-		c.dict.number(v, c.width, extend(&c.numbers, count))
-		c.indexed += count
 	case c.width > 0:
 		c.values = append(c.values, v.data...)
+	case c.indexing:
+		c.index(v)
 	default:
 		values := c.values
 		for i, start := range v.starts {
 			values = append(le.AppendUint32(values, uint32(v.ends[i]-start)), v.data[start:v.ends[i]]...)
 		}
 		c.values = values
+	}
+}
+
+func (c *column) index(v *vector) {
+	count := v.count(c.leaf)
+	c.dict.number(v, c.width, extend(&c.numbers, count))
+	c.indexed += count
+}
+
+func (c *column) numberWaiting() {
+	if c.indexing && len(c.values) > 0 {
+		c.index(&vector{data: c.values})
+		c.values = c.values[:0]
 	}
 }
 
@@ -159,11 +175,11 @@ func (c *column) endDictionary(e *pageEncoder) error {
 		Type:                 format.DictionaryPage,
 		DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{NumValues: int32(c.dict.count), Encoding: format.Plain}),
 	}
-	return c.store(e, c.dict.plain, &c.head)
+	return c.store(e, c.dict.plain, &c.head, &c.habits[c.number].head)
 }
 
 func (c *column) finish(e *pageEncoder) (err error) {
-	if c.indexing {
+	if c.numberWaiting(); c.indexing {
 		indexedSize := len(c.dict.plain) + len(c.numbers)*bits.Len(uint(c.dict.count))/8
 		if c.chunk.indexedPages == 0 && indexedSize+dictionaryOverhead >= c.plainSize() {
 			err = c.stopIndexing(e)
@@ -184,10 +200,11 @@ const dictionaryOverhead = 40
 
 // A pageEncoder is the memory in which one goroutine encodes and compresses pages.
 type pageEncoder struct {
-	body, part, compressed []byte
-	header                 format.PageHeader
-	headerBytes            bytes.Buffer
-	thrift                 *thrift.Encoder
+	compressor
+	body, part  []byte
+	header      format.PageHeader
+	headerBytes bytes.Buffer
+	thrift      *thrift.Encoder
 }
 
 func (c *column) endPage(e *pageEncoder) (err error) {
@@ -201,7 +218,7 @@ func (c *column) endPage(e *pageEncoder) (err error) {
 	if err := e.addLevels(c.defs, c.maxDef); err != nil {
 		return err
 	}
-	encoding, values := format.Plain, c.values
+	encoding, values, habit := format.Plain, c.values, &c.habits[c.number].plain
 	if c.indexing {
 		c.chunk.indexedPages++
 		width := bits.Len(uint(max(c.dict.count, 2) - 1))
@@ -209,7 +226,7 @@ func (c *column) endPage(e *pageEncoder) (err error) {
 			return err
 		}
 		e.body = append(e.body, byte(width))
-		encoding, values = format.RLEDictionary, e.part
+		encoding, values, habit = format.RLEDictionary, e.part, &c.habits[c.number].indexed
 	} else {
 		c.chunk.plainPages++
 		c.chunk.observe(c.leaf, values)
@@ -228,7 +245,7 @@ func (c *column) endPage(e *pageEncoder) (err error) {
 	c.chunk.entries += int64(c.entries)
 	c.chunk.nulls += int64(c.nulls)
 	c.clearPage()
-	return c.store(e, values, &c.pages)
+	return c.store(e, values, &c.pages, habit)
 }
 
 func (e *pageEncoder) addLevels(levels []byte, highest byte) (err error) {
@@ -249,8 +266,8 @@ func packBooleans(space *[]byte, values []byte) []byte {
 }
 
 // store compresses a page and appends it, after e.header, to a chain.
-func (c *column) store(e *pageEncoder, page []byte, to *chain) (err error) {
-	if e.compressed, err = c.codec.Encode(e.compressed[:0], page); err != nil {
+func (c *column) store(e *pageEncoder, page []byte, to *chain, h *habit) error {
+	if err := e.compress(c.codec, page, h); err != nil {
 		return err
 	}
 	if e.thrift == nil {

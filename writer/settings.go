@@ -27,6 +27,7 @@ type settings struct {
 	pageBytes, pageRows, dictBytes     int
 	dictionaries                       []bool        // by leaf
 	modes                              []metricsMode // by leaf
+	habits                             []habits      // by leaf
 }
 
 // properties reads table properties, and collects what is wrong with them.
@@ -67,7 +68,7 @@ func (p *properties) mode(key string, fallback metricsMode) metricsMode {
 // newSettings reads a table's properties. memory is the most that one row group may take.
 func newSettings(values iceberg.Properties, leaves []*leaf, keyColumns map[int]bool, memory int) (*settings, error) {
 	p := &properties{values: values}
-	s := &settings{codec: p.codec(), groupMemory: memory}
+	s := &settings{codec: p.codec(), groupMemory: memory, habits: make([]habits, len(leaves))}
 	s.fileBytes = int64(p.number(table.WriteTargetFileSizeBytesKey, 512<<20, 1, math.MaxInt))
 	s.groupBytes = min(p.number(table.ParquetRowGroupSizeBytesKey, 128<<20, 1, math.MaxInt32), int(s.fileBytes))
 	s.groupRows = p.number(table.ParquetRowGroupLimitKey, math.MaxInt32, 1, math.MaxInt32)
