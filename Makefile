@@ -32,7 +32,7 @@ interop:
 	$(PYTHON) -m pytest $(ARGS)
 
 chaos:
-	go test ./test/chaos -timeout 0 -seeds=$(SEEDS)
+	go test ./test/chaos -v -timeout 0 -seeds=$(SEEDS) $(ARGS)
 
 bench:
 	$(PYTHON) -m bench $(ARGS)
