@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/ingest-dev/ingest/stream"
 )
@@ -116,7 +115,7 @@ func (l *csvLayout) decode(d *Decoder, chunk *stream.Chunk) error {
 		}
 		return d.endRow(span, bad)
 	}
-	if !l.allowsPlainRows() || !utf8.Valid(data) {
+	if !l.allowsPlainRows() || !validUTF8(data) {
 		return l.rows(data, read)
 	}
 	cells := make([]cell, 0, l.most)
@@ -134,6 +133,27 @@ func (l *csvLayout) decode(d *Decoder, chunk *stream.Chunk) error {
 
 func (l *csvLayout) allowsPlainRows() bool {
 	return !l.padded && len(l.nulls) == 0 && l.most == len(l.columns) && strings.IndexByte(delimiters, l.delimiter) >= 0
+}
+
+// appendLeading appends the value at data[i:] if its spelling shows its end, which it gives. Otherwise it gives i.
+func (c *column) appendLeading(data []byte, i int, style textStyle) (int, error) {
+	switch {
+	case c.kind >= kindLong && c.kind <= kindDecimal:
+		if n, end := readNumber(data, i); end >= 0 && !style.decimalComma {
+			return end, c.appendNumber(n, data[i:end])
+		}
+	case c.kind == kindBool:
+		if v, size := readLowerBool(data, i); size > 0 {
+			c.pushBool(v)
+			return i + size, nil
+		}
+	case c.kind == kindTimestamp && c.dates.layout == "":
+		// A time without its zone might go on in another spelling, such as " UTC".
+		if m, size := readISO(data[i:], &c.day); size > 0 && m.parts&hasZone != 0 && c.pushMoment(m) == "" {
+			return i + size, nil
+		}
+	}
+	return i, nil
 }
 
 // plainRow is the quick way: it finds and appends the cells of an ordinary row in one pass, in which
@@ -168,14 +188,12 @@ func (l *csvLayout) plainRow(d *Decoder, targets []*column, data []byte, i int) 
 		}
 		start, style := i, l.columns[n].style
 		var bad error
-		if c != nil && c.kind != kindString && c.kind <= kindDecimal && !style.decimalComma {
-			var value number
-			if value, i = readNumber(data, i); i < 0 {
-				return 0, 0
+		if c != nil {
+			if c.seek(row); c.kind != kindString {
+				i, bad = c.appendLeading(data, i, style)
 			}
-			c.seek(row)
-			bad = c.appendNumber(value, data[start:i])
-		} else {
+		}
+		if i == start {
 			if i += bytes.IndexByte(data[i:end], stop); i < start {
 				i = end
 			}
@@ -184,10 +202,8 @@ func (l *csvLayout) plainRow(d *Decoder, targets []*column, data []byte, i int) 
 				return 0, 0
 			case c == nil:
 			case c.kind == kindString:
-				c.seek(row)
 				c.pushBytes(data[start:i])
 			default:
-				c.seek(row)
 				bad = c.appendText(data[start:i], style)
 			}
 		}

@@ -3,6 +3,7 @@ package decode
 import (
 	"errors"
 	"math"
+	"math/bits"
 	"strconv"
 
 	"github.com/zeebo/xxh3"
@@ -99,6 +100,20 @@ func (t *keyTable) add(k *key) {
 	*t.slot(k.hash, k.raw) = k
 }
 
+// shortName finds the end of up to 16 plain bytes at b[i:] and hashes them, with no branch on their number.
+// Near the end of memory it gives -1; a name may so come to have two keys, which does no harm.
+func shortName(b []byte, i int) (end int, hash uint64) {
+	if i+16 > cap(b) {
+		return -1, 0
+	}
+	first, second := word(b, i), word(b, i+8)
+	size := bits.TrailingZeros64(stops(first)) >> 3
+	size += size >> 3 * (bits.TrailingZeros64(stops(second)) >> 3)
+	mask := &leadMasks[size]
+	hi, lo := bits.Mul64(first&mask[0]^0x9e3779b97f4a7c15, second&mask[1]^0xd6e8feb86659fd93)
+	return i + size, hi ^ lo
+}
+
 // member moves from the end of prev's value to the next value, and gives its key; or nil, having
 // passed the end of the object. owner, if not nil, is the struct in which to find a new key's column.
 func (p *parser) member(t *keyTable, prev *key, owner *column, b []byte, from int) (*key, int) {
@@ -111,14 +126,14 @@ func (p *parser) member(t *keyTable, prev *key, owner *column, b []byte, from in
 			return nil, p.unexpected(b, i, wantedKey)
 		}
 	}
-	end, _ := plainRun(b, i+1)
+	end, hash := shortName(b, i+1)
 	if at(b, end) != '"' {
 		if end = p.skipString(b, i) - 1; end < 0 {
 			return nil, -1
 		}
+		hash = xxh3.Hash(b[i+1 : end])
 	}
 	raw := b[i+1 : end]
-	hash := xxh3.Hash(raw)
 	k := *t.slot(hash, view(raw))
 	if k == nil {
 		name, ok := p.text(b, i, &p.scratch)

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"encoding/binary"
 	"errors"
 	"math/bits"
 	"strconv"
@@ -147,20 +148,26 @@ var (
 // unquote appends the characters of a string, from i to its closing quote, to dst, which already
 // ends with the plain run b[start:i].
 func (p *parser) unquote(dst, b []byte, start, i int, ascii bool) ([]byte, int) {
+	var all uint64
 	for {
-		if at(b, i) != '\\' {
-			if at(b, i) != '"' {
-				end, plain := plainRun(b, i)
-				if end == i {
-					return dst, p.badString(b, i)
-				}
-				dst, i, ascii = append(dst, b[i:end]...), end, ascii && plain
-				continue
-			}
-			if !ascii && !utf8.Valid(b[start:i]) {
+		// Runs between escapes are mostly short, so they are copied a word at a time as they are scanned.
+		for size := 8; size == 8 && i+8 <= len(b); i += size {
+			w := word(b, i)
+			size = bits.TrailingZeros64(stops(w)) >> 3
+			dst, all = binary.LittleEndian.AppendUint64(dst, w)[:len(dst)+size], all|w
+		}
+		switch c := at(b, i); {
+		case c == '\\':
+		case c == '"':
+			if (!ascii || all&highs != 0) && !validUTF8(b[start:i]) {
 				return dst, p.fail(errEncoding)
 			}
 			return dst, i + 1
+		case c < ' ':
+			return dst, p.badString(b, i)
+		default:
+			dst, all, i = append(dst, c), all|uint64(c), i+1
+			continue
 		}
 		if c := escapes[at(b, i+1)]; c != 0 {
 			dst, i = append(dst, c), i+2
@@ -182,7 +189,7 @@ func (p *parser) unquote(dst, b []byte, start, i int, ascii bool) ([]byte, int) 
 // text gives the characters of the string whose quote is at i: in place, or else in *buf.
 func (p *parser) text(b []byte, i int, buf *[]byte) ([]byte, int) {
 	end, ascii := plainRun(b, i+1)
-	if at(b, end) == '"' && (ascii || utf8.Valid(b[i+1:end])) {
+	if at(b, end) == '"' && (ascii || validUTF8(b[i+1:end])) {
 		return b[i+1 : end : end], end + 1
 	}
 	*buf, end = p.unquote(append((*buf)[:0], b[i+1:end]...), b, i+1, end, ascii)

@@ -3,7 +3,6 @@ package decode
 import (
 	"bytes"
 	"errors"
-	"math"
 	"slices"
 
 	"github.com/ingest-dev/ingest/stream"
@@ -130,6 +129,15 @@ func (p *parser) value(c *column, b []byte, i int) int {
 			c.push64(int64(v))
 			return end
 		}
+	case c.kind == kindDouble && first-'-' <= '9'-'-':
+		if n, end := readNumber(b, i); end >= 0 && n.flags&(padded|bare) == 0 {
+			return p.done(end, c.appendNumber(n, b[i:end]))
+		}
+	case c.kind == kindBool:
+		if v, size := readLowerBool(b, i); size > 0 {
+			c.pushBool(v)
+			return i + size
+		}
 	case first == '"' && (c.kind == kindTimestamp || c.kind == kindDate) && c.dates.layout == "":
 		if m, size := readISO(b[i+1:], &c.day); size > 0 && at(b, i+1+size) == '"' && c.pushMoment(m) == "" {
 			return i + size + 2
@@ -173,12 +181,6 @@ func (p *parser) anyValue(c *column, b []byte, i int) int {
 	n, end := p.number(b, i)
 	if end < 0 {
 		return end
-	}
-	if c.kind == kindDouble && (n.flags&fractional != 0 || n.mant < 1<<53) {
-		if f, ok := n.double(); ok {
-			c.push64(int64(math.Float64bits(f)))
-			return end
-		}
 	}
 	switch {
 	case c.kind >= kindLong && c.kind <= kindDecimal:

@@ -3,6 +3,7 @@ package decode
 import (
 	"bytes"
 	"math"
+	"math/big"
 	"math/bits"
 	"strconv"
 
@@ -30,37 +31,42 @@ const (
 	bare
 )
 
-var (
-	pow10 = powers[uint64](10, 19)
-	pow5  = powers[uint64](5, 27)
-	// Those up to 10^22 are exact.
-	floatPow10 = powers[float64](10, 27)
-)
-
-func powers[T uint64 | float64](base T, last int) (table [32]T) {
+var pow10 = func() (table [32]uint64) {
 	table[0] = 1
-	for i := 1; i <= last; i++ {
-		table[i] = table[i-1] * base
+	for i := 1; i <= 19; i++ {
+		table[i] = table[i-1] * 10
 	}
 	return table
-}
+}()
 
 func isDigit(b byte) bool { return b-'0' <= 9 }
 
+// digitsAt gives the eight bytes at b[i:] with each digit turned into its value.
+func digitsAt(b []byte, i int) uint64 { return word(b, i) ^ ones*'0' }
+
+// countDigits counts the digits with which such a word begins.
+func countDigits(w uint64) int { return bits.TrailingZeros64((w+ones*0x76|w)&highs) >> 3 }
+
+// joinDigits gives the value of eight digits: three products join ones, pairs and fours.
+func joinDigits(w uint64) uint64 {
+	w = w * (10<<8 + 1) >> 8 & 0x00ff00ff00ff00ff
+	w = w * (100<<16 + 1) >> 16 & 0x0000ffff0000ffff
+	return w * (10000<<32 + 1) >> 32
+}
+
+// addDigits appends a word's first n digits, fewer than eight, to mant.
+func addDigits(mant, w uint64, n int) uint64 {
+	return mant*pow10[n&7] + joinDigits(w<<8<<(uint(56-8*n)&63))
+}
+
 // readDigits appends the digits at b[i:] to mant, up to eight at a time, and returns their end.
 func readDigits(b []byte, i int, mant uint64) (uint64, int) {
-	for i+8 <= len(b) {
-		w := word(b, i) ^ ones*'0'
-		n := bits.TrailingZeros64((w+ones*0x76|w)&highs) >> 3
-		// Shifting drops what follows the digits; three products then join ones, pairs and fours.
-		w = w << (uint(32-4*n) & 63) << (uint(32-4*n) & 63)
-		w = w * (10<<8 + 1) >> 8 & 0x00ff00ff00ff00ff
-		w = w * (100<<16 + 1) >> 16 & 0x0000ffff0000ffff
-		mant = mant*pow10[n&15] + w*(10000<<32+1)>>32
-		if n < 8 {
-			return mant, i + n
+	for ; i+8 <= len(b); i += 8 {
+		w := digitsAt(b, i)
+		if n := countDigits(w); n < 8 {
+			return addDigits(mant, w, n), i + n
 		}
-		i += 8
+		mant = mant*1e8 + joinDigits(w)
 	}
 	for ; i < len(b) && isDigit(b[i]); i++ {
 		mant = mant*10 + uint64(b[i]-'0')
@@ -68,35 +74,49 @@ func readDigits(b []byte, i int, mant uint64) (uint64, int) {
 	return mant, i
 }
 
+var signs = [256]struct {
+	flags numberFlags
+	size  uint8
+}{'-': {negative, 1}, '+': {padded, 1}}
+
 // readNumber reads the number at b[i:] and returns its end, or -1 if there is none.
 func readNumber(b []byte, i int) (number, int) {
-	var n number
-	if i < len(b) && b[i] < '.' {
-		switch b[i] {
-		case '-':
-			n.flags = negative
-		case '+':
-			n.flags = padded
-		default:
-			return n, -1
+	// The sign takes no branch, since that of measurements cannot be predicted.
+	sign := signs[at(b, i)]
+	n := number{flags: sign.flags}
+	i += int(sign.size)
+	start, point := i, -1
+	if i+9 <= len(b) {
+		// Most numbers have their point, if any, in the first word, which is then read without it.
+		w := digitsAt(b, i)
+		count := countDigits(w)
+		if b[i+count] == '.' && count < 8 {
+			before := uint64(1)<<(uint(8*count)&63) - 1
+			point, i = i+count, i+1
+			w = w&before | digitsAt(b, i)&^before
+			count = countDigits(w)
 		}
-		i++
+		if count < 8 {
+			n.mant, i = addDigits(0, w, count), i+count
+		} else {
+			n.mant, i = readDigits(b, i+8, joinDigits(w))
+		}
+	} else {
+		n.mant, i = readDigits(b, i, 0)
 	}
-	start := i
-	n.mant, i = readDigits(b, i, 0)
-	digits := i - start
-	if digits > 1 && b[start] == '0' {
-		n.flags |= padded
+	if point < 0 && at(b, i) == '.' {
+		point = i
+		n.mant, i = readDigits(b, i+1, n.mant)
 	}
-	if i < len(b) && b[i] == '.' {
-		point := i + 1
-		n.mant, i = readDigits(b, point, n.mant)
-		n.flags |= fractional
-		if digits == 0 || i == point {
+	digits, whole := i-start, i-start
+	if point >= 0 {
+		digits, whole, n.exp = digits-1, point-start, point+1-i
+		if n.flags |= fractional; whole == 0 || n.exp == 0 {
 			n.flags |= bare
 		}
-		n.exp = point - i
-		digits += i - point
+	}
+	if at(b, start) == '0' && whole > 1 {
+		n.flags |= padded
 	}
 	if digits == 0 {
 		return n, -1
@@ -138,28 +158,46 @@ func readExponent(b []byte, i int) (exp, end int) {
 	return sign * exp, i
 }
 
-// double rounds correctly, or reports that strconv must do it.
-func (n number) double() (f float64, ok bool) {
-	switch {
-	case n.flags&overlong != 0 || n.exp > 0 || n.exp < -27:
-		return 0, false
-	case n.mant == 0 || n.mant < 1<<53 && n.exp >= -22:
-		// Both operands are exact, so the quotient is rounded once.
-		f = float64(int64(n.mant)) / floatPow10[-n.exp&31]
-	default:
-		// 10^k is 5^k × 2^k. One long division by 5^k gives 63 or 64 exact bits, and a remainder
-		// that breaks ties.
-		divisor := pow5[-n.exp&31]
-		up, down := bits.LeadingZeros64(n.mant), bits.LeadingZeros64(divisor)
-		mant := n.mant << (up & 63)
-		q, rest := bits.Div64(mant>>1, mant<<63, divisor<<(down&63))
-		sticky := q & 1
-		if rest != 0 {
-			sticky = 1
+// A widePower is a power of ten, rounded down to mant × 2^exp with the top bit of mant set.
+type widePower struct {
+	mant uint64
+	exp  int
+}
+
+const widestPower = 64
+
+// widePowers holds 10^n at widestPower+n.
+var widePowers = func() (table [2*widestPower + 1]widePower) {
+	one := big.NewFloat(1)
+	for n, exact := 0, big.NewInt(1); n <= widestPower; n, exact = n+1, exact.Mul(exact, big.NewInt(10)) {
+		power := new(big.Float).SetInt(exact)
+		for place, ratio := range map[int][2]*big.Float{widestPower + n: {power, one}, widestPower - n: {one, power}} {
+			f := new(big.Float).SetPrec(64).SetMode(big.ToZero).Quo(ratio[0], ratio[1])
+			table[place].exp = f.MantExp(nil) - 64
+			table[place].mant, _ = f.SetMantExp(f, -table[place].exp).Uint64()
 		}
-		f = float64(int64(q>>1|sticky)) * math.Float64frombits(uint64(1023+down-up-62+n.exp)<<52)
 	}
-	return math.Float64frombits(math.Float64bits(f) | uint64(n.flags&negative)<<63), true
+	return table
+}()
+
+// double rounds correctly, or reports that strconv must do it. It takes the same steps for every
+// number, since a branch on the count of digits is mispredicted half of the time.
+func (n number) double() (f float64, ok bool) {
+	if n.flags&overlong != 0 || uint(n.exp+widestPower) > 2*widestPower {
+		return 0, false
+	}
+	sign := uint64(n.flags&negative) << 63
+	if n.mant == 0 {
+		return math.Float64frombits(sign), true
+	}
+	power, up := &widePowers[n.exp+widestPower], bits.LeadingZeros64(n.mant)
+	product, _ := bits.Mul64(n.mant<<(up&63), power.mant)
+	low := ^product >> 63
+	// The true product is now less than 4 above this one, of which the top 53 bits are kept.
+	// That settles the rounding, unless the half-way point is within reach.
+	product <<= low
+	exponent := uint64(1023+126+power.exp-up) - low
+	return math.Float64frombits(sign | (exponent<<52 + (product>>10+1)>>1)), (product+3-1<<10)&(1<<11-1) > 3
 }
 
 // parse is the slow way to a float. It refuses a number that would become infinite or zero.
@@ -224,9 +262,25 @@ func fitsLong(v decimal128.Num) bool { return v.HighBits() == int64(v.LowBits())
 
 // appendNumber appends n, which was read from text, to a numeric column.
 func (c *column) appendNumber(n number, text []byte) error {
+	switch {
+	case c.kind == kindDouble && (n.flags&fractional != 0 || n.mant < 1<<53):
+		if f, ok := n.double(); ok {
+			c.push64(int64(math.Float64bits(f)))
+			return nil
+		}
+	case c.kind == kindLong && n.flags&(fractional|overlong) == 0 && n.mant <= math.MaxInt64:
+		minus := int64(n.flags & negative)
+		c.push64((int64(n.mant) ^ -minus) + minus)
+		return nil
+	}
 	if c.kind == kindDouble || c.kind == kindFloat {
 		return c.appendRounded(n, text)
 	}
+	return c.appendExact(n, text)
+}
+
+// appendExact takes a number only if an integer or decimal column holds it as it is.
+func (c *column) appendExact(n number, text []byte) error {
 	v, cause := n.scaled(text, c.scale)
 	switch low := int64(v.LowBits()); {
 	case cause == causeDigits && c.kind != kindDecimal:
@@ -257,6 +311,7 @@ func (c *column) appendRounded(n number, text []byte) error {
 	if c.kind == kindFloat {
 		// Rounding twice goes wrong only from exactly half-way between two floats.
 		size, exactBelow, ok = 32, 1<<24, ok && math.Float64bits(f)&(1<<29-1) != 1<<28
+		ok = ok && (f == 0 || math.Abs(f) >= 0x1p-126 && math.Abs(f) <= math.MaxFloat32)
 	}
 	if !ok {
 		if f, ok = n.parse(text, size); !ok {

@@ -7,10 +7,10 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 	"unsafe"
 
 	"github.com/google/uuid"
+	"github.com/segmentio/asm/utf8"
 )
 
 // A textStyle is what a file has shown about the way it spells values.
@@ -23,6 +23,9 @@ type textStyle struct {
 
 // view reads bytes as a string, which must not outlive them.
 func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// validUTF8 uses vector instructions where the processor has them.
+func validUTF8(b []byte) bool { return utf8.Valid(b) }
 
 // excerpt shortens users' text for a message.
 func excerpt(s string) string {
@@ -62,7 +65,7 @@ func trim(text []byte) []byte {
 // only in a string. A nested column takes JSON.
 func (c *column) appendText(text []byte, style textStyle) error {
 	if c.kind == kindString {
-		if !utf8.Valid(text) {
+		if !validUTF8(text) {
 			return c.refuse(text, causeEncoding)
 		}
 		c.pushBytes(text)
@@ -189,6 +192,22 @@ func isWord(text []byte, word string) bool {
 		}
 	}
 	return true
+}
+
+// readLowerBool is the quick way for true and false at b[i:]. It gives their length, or 0.
+// No branch depends on which of the two it is.
+func readLowerBool(b []byte, i int) (value bool, size int) {
+	const trueWord, falseWord = 0x65757274, 0x65736c6166
+	if i+8 > cap(b) {
+		return false, 0
+	}
+	w := word(b, i)
+	isFalse := w >> 1 & 1 // a bit that f has and t lacks
+	size = 4 + int(isFalse)
+	if (w^trueWord^-isFalse&(trueWord^falseWord))<<((32-8*isFalse)&63) != 0 || i+size > len(b) {
+		return false, 0
+	}
+	return isFalse == 0, size
 }
 
 func readBool(text []byte) (value, ok bool) {
