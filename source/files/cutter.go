@@ -20,7 +20,7 @@ const (
 	// longest leaves room for a line end after the largest record.
 	longest = stream.MaxRecordSize + 2
 	// rawKept is how much of a record past the limit its reject keeps.
-	rawKept = 4 << 10
+	rawKept = stream.RawKept
 )
 
 // A cutter cuts the content of a file or a pipe into chunks of whole records. A call that ends
@@ -283,8 +283,12 @@ func (c *cutter) skipOn() *stream.Chunk {
 	return chunk
 }
 
-// own gives a chunk that lives without its pooled buffer.
+// own gives a chunk that needs no release.
 func own(chunk *stream.Chunk) *stream.Chunk {
+	if len(chunk.Data) > stream.ChunkSize*7/8 { // it may as well keep the buffer
+		chunk.Release = nil
+		return chunk
+	}
 	chunk.Data = bytes.Clone(chunk.Data)
 	if chunk.Release != nil {
 		chunk.Release()
