@@ -266,5 +266,5 @@ func validStrings(text []byte, offsets []int32) bool {
 			return false
 		}
 	}
-	return utf8.Valid(text)
+	return validUTF8(text)
 }
