@@ -131,6 +131,9 @@ func (o *opener) unframe(b []byte) (payload, error) {
 	switch s := o.schema; {
 	case s.bad != nil:
 		return nullPayload, s.bad
+	case s.avro && s.typ.wire == wireBytes: // Confluent's serializers leave out the length
+		body := b[frameSize:]
+		return avroPayload(s.typ, append(binary.AppendVarint(nil, int64(len(body))), body...)), nil
 	case s.avro:
 		return avroPayload(s.typ, b[frameSize:]), nil
 	default:

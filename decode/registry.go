@@ -25,6 +25,8 @@ const (
 	forgetUnknown = time.Minute
 	maxUnknown    = 1 << 12
 	maxReferences = 1000
+	// A schema that was just registered gets spreadTime to reach the registry's other nodes.
+	spreadTime = time.Second
 )
 
 // A Registry fetches writer schemas from a Confluent-compatible schema registry, each one once.
@@ -40,6 +42,8 @@ type Registry struct {
 	fetching chan struct{}
 	known    sync.Map // id to *writerSchema
 	unknown  map[uint32]time.Time
+	// waitedInVain is when spreadTime last did not help. It is then not given for a while.
+	waitedInVain time.Time
 }
 
 // NewRegistry takes one URL, or several with commas between them. userInfo is USER:PASSWORD for
@@ -102,6 +106,14 @@ func (r *Registry) schema(ctx context.Context, id uint32) (*writerSchema, error)
 	}
 	if time.Since(r.unknown[id]) > forgetUnknown {
 		s, err := r.fetch(ctx, id)
+		if isUnknownSchema(err) && time.Since(r.waitedInVain) > forgetUnknown {
+			if err := retry.Sleep(ctx, spreadTime); err != nil {
+				return nil, err
+			}
+			if s, err = r.fetch(ctx, id); err != nil {
+				r.waitedInVain = time.Now()
+			}
+		}
 		if err == nil {
 			r.known.Store(id, s)
 		}

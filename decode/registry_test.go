@@ -48,14 +48,33 @@ func TestRegistryOutageIsWaitedOut(t *testing.T) {
 	}
 }
 
+func TestASchemaThatIsStillSpreadingMakesNoRejects(t *testing.T) {
+	var requests atomic.Int32
+	got, err := decodeThrough(t.Context(), t, "", "", func(w http.ResponseWriter, _ *http.Request) {
+		if requests.Add(1) == 1 {
+			http.Error(w, `{"error_code":40403,"message":"Schema not found"}`, http.StatusNotFound)
+			return
+		}
+		serveLong(w)
+	})
+	if got.expect(t, []string{`{"value":1}`, `{"value":2}`}); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAMessageOfBytesHasNoLength(t *testing.T) {
+	consume(t, numbered(optionalField("value", prim.String)), knowing(t, `"bytes"`), topicChunk(framed(1, []byte("raw")))).
+		expect(t, []string{`{"value":"raw"}`})
+}
+
 func TestOnlyTheRegistrysOwnWordMakesRejects(t *testing.T) {
 	var requests atomic.Int32
 	got, err := decodeThrough(t.Context(), t, "", "", func(w http.ResponseWriter, _ *http.Request) {
 		requests.Add(1)
 		http.Error(w, `{"error_code":40403,"message":"Schema not found"}`, http.StatusNotFound)
 	})
-	if got.expect(t, nil, "does not have it", "does not have it"); err != nil || requests.Load() != 1 {
-		t.Errorf("%d requests and the error %v, want 1 and none", requests.Load(), err)
+	if got.expect(t, nil, "does not have it", "does not have it"); err != nil || requests.Load() != 2 {
+		t.Errorf("%d requests and the error %v, want 2 and none", requests.Load(), err)
 	}
 	for status, phrase := range map[int]string{404: "--schema-registry", 401: "password", 500: "gave up", 200: "fetch schema 1"} {
 		got, err := decodeThrough(retry.WithPatience(t.Context(), time.Millisecond), t, "me:hunter2@", "", func(w http.ResponseWriter, _ *http.Request) {

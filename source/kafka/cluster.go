@@ -58,6 +58,8 @@ var (
 	// stableEnd stops short of the first open transaction; logEnd does not.
 	stableEnd = mark{-1, readCommitted}
 	logEnd    = mark{-1, 0}
+	// localStart is the first offset that is not only in tiered storage.
+	localStart = mark{-4, readCommitted}
 )
 
 // A cluster asks brokers about the topics of a Config.
@@ -210,7 +212,7 @@ func (k *cluster) lookUp(ctx context.Context, parts layout, m mark) (map[string]
 		for _, t := range response.(*kmsg.ListOffsetsResponse).Topics {
 			for _, p := range t.Partitions {
 				split := splitName(t.Topic, p.Partition)
-				if err := logError(p.ErrorCode); err != nil {
+				if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
 					failure = fmt.Errorf("%s: %w", split, err)
 				} else {
 					offsets[split] = p.Offset
@@ -219,14 +221,6 @@ func (k *cluster) lookUp(ctx context.Context, parts layout, m mark) (map[string]
 		}
 	}
 	return offsets, failure
-}
-
-// logError is a partition's error. Our view of its leader being old is one that passes.
-func logError(code int16) error {
-	if code == kerr.FencedLeaderEpoch.Code {
-		return kerr.NotLeaderForPartition
-	}
-	return kerr.ErrorForCode(code)
 }
 
 // offsets is lookUp, retried until every partition that still exists has answered.

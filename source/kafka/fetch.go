@@ -3,9 +3,9 @@ package kafka
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 	"time"
 
@@ -30,7 +30,7 @@ type fetcher struct {
 	cursors map[string]*cursor
 	lanes   map[int32]*lane
 	replies chan reply
-	// served counts the partitions' replies that held records.
+	// served counts the turns that partitions have had.
 	served int64
 	unpacker
 }
@@ -50,12 +50,18 @@ type cursor struct {
 	caughtUp    time.Time
 	// replica is the broker to ask: the leader, or one that it named as nearer. It is -1 if there is none.
 	replica int32
-	served  int64
-	asked   bool
+	// vouched says that the present leader has compared lastEpoch with its log, and referred is
+	// when it named another replica.
+	vouched  bool
+	referred time.Time
+	served   int64
+	asked    bool
 	// failures counts the errors since the last good reply, and rest is when to ask again.
 	failures int
 	rest     time.Time
-	deleted  bool
+	// missing is since when the cluster has not listed the partition.
+	missing time.Time
+	drought drought
 }
 
 // A lane is the way to one broker.
@@ -73,12 +79,30 @@ type reply struct {
 	err      error
 }
 
-// An insistent broker is asked again at once if its connection was closed.
-type insistent struct{ *kgo.Broker }
+// A byName request is of the last version that names topics, for brokers that give them no ids.
+type byName struct{ *kmsg.FetchRequest }
 
-func (b insistent) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
-	return b.RetriableRequest(ctx, request)
+func (byName) MaxVersion() int16 { return 12 }
+
+func (f *fetcher) ask(ctx context.Context, broker int32, request *kmsg.FetchRequest) (*kmsg.FetchResponse, error) {
+	var sent kmsg.Request = request
+	if slices.ContainsFunc(request.Topics, func(t kmsg.FetchRequestTopic) bool { return t.TopicID == [16]byte{} }) {
+		sent = byName{request}
+	}
+	response, err := f.kafka.Broker(int(broker)).RetriableRequest(ctx, sent)
+	if err != nil {
+		return nil, err
+	}
+	fetched := response.(*kmsg.FetchResponse)
+	return fetched, kerr.ErrorForCode(fetched.ErrorCode)
 }
+
+// A topic that is missing for goneAfter is deleted, and not just unknown to one broker. A nearer
+// replica is used for referralAge, as it may have fallen behind its leader since.
+const (
+	goneAfter   = 2 * time.Second
+	referralAge = 30 * time.Second
+)
 
 // trickle paces the requests to a broker that has little to give, so that chunks are not tiny.
 const trickle = 40 * time.Millisecond
@@ -113,12 +137,17 @@ func (f *fetcher) relocate(parts layout) error {
 		positions[split] = c.at
 		p, exists := parts[split]
 		switch {
-		case !exists && !c.deleted && c.number == 0:
-			slog.Warn("the topic no longer exists", "topic", c.topic)
-		case exists && p != c.partition:
-			c.partition, c.replica = p, p.leader
+		case exists:
+			if c.missing = (time.Time{}); p != c.partition {
+				c.partition, c.replica, c.vouched = p, p.leader, false
+			}
+		case c.missing.IsZero():
+			if c.missing = time.Now(); c.number == 0 {
+				slog.Warn("the topic no longer exists", "topic", c.topic)
+			}
+		case c.end != math.MaxInt64 && c.at.Offset < c.end && time.Since(c.missing) > goneAfter:
+			return fmt.Errorf("topic %s was deleted before it was read to its end; leave it out of --from", c.topic)
 		}
-		c.deleted = !exists
 	}
 	return recreated(parts, positions)
 }
@@ -127,8 +156,11 @@ func (f *fetcher) relocate(parts layout) error {
 func (f *fetcher) launch(ctx context.Context) {
 	due, now := map[int32][]*cursor{}, time.Now()
 	for _, c := range f.cursors {
-		if c.asked || c.deleted || c.next >= c.end || now.Before(c.rest) {
+		if c.asked || !c.missing.IsZero() || c.next >= c.end || now.Before(c.rest) {
 			continue
+		}
+		if now.Sub(c.referred) > referralAge {
+			c.replica = c.leader
 		}
 		if c.replica < 0 {
 			f.postpone(c, kerr.LeaderNotAvailable)
@@ -149,10 +181,7 @@ func (f *fetcher) launch(ctx context.Context) {
 				return
 			}
 			r := reply{broker: broker, sent: time.Now(), cursors: cursors}
-			if r.response, r.err = request.RequestWith(ctx, insistent{f.kafka.Broker(int(broker))}); r.err == nil {
-				r.err = kerr.ErrorForCode(r.response.ErrorCode)
-			}
-			if r.err == nil {
+			if r.response, r.err = f.ask(ctx, broker, request); r.err == nil {
 				l.backoff.Recovered()
 				l.backoff = retry.Backoff{What: l.backoff.What}
 			} else if signal(f.watch.hurry); passing(r.err) {
@@ -174,6 +203,7 @@ func (f *fetcher) request(cursors []*cursor) *kmsg.FetchRequest {
 	request := kmsg.NewPtrFetchRequest()
 	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(f.kafka.fetchWait.Milliseconds()), 1, size
 	request.IsolationLevel, request.SessionEpoch, request.Rack = readCommitted, -1, f.kafka.rack
+	f.serve(cursors[0])
 	topics := map[string]int{}
 	for _, c := range cursors {
 		c.asked = true
@@ -185,7 +215,10 @@ func (f *fetcher) request(cursors []*cursor) *kmsg.FetchRequest {
 		p.Partition, p.FetchOffset, p.CurrentLeaderEpoch = c.number, c.next, c.epoch
 		p.PartitionMaxBytes = cmp.Or(f.kafka.partitionBytes, max(size/int32(len(cursors)), min(size, 1<<20)))
 		if c.replica == c.leader {
-			p.LastFetchedEpoch = c.lastEpoch
+			// A leader that refers the client to another replica does not look at the epoch.
+			if p.LastFetchedEpoch = c.lastEpoch; c.lastEpoch >= 0 && !c.vouched {
+				request.Rack = ""
+			}
 		}
 		topic := &request.Topics[topics[c.topic]]
 		topic.Partitions = append(topic.Partitions, p)
@@ -193,145 +226,9 @@ func (f *fetcher) request(cursors []*cursor) *kmsg.FetchRequest {
 	return request
 }
 
-// An answer is one partition's part of a reply.
-type answer struct {
-	*cursor
-	*kmsg.FetchResponseTopicPartition
-}
-
-// answers leaves out the cursors that were dropped while the request was open.
-func (f *fetcher) answers(r reply) (answers []answer) {
-	type key struct {
-		topic  string
-		id     [16]byte
-		number int32
-	}
-	asked := make(map[key]*cursor, len(r.cursors))
-	for _, c := range r.cursors {
-		switch {
-		case f.cursors[c.split] != c:
-		case r.response.Version >= 13: // from here on, replies name topics by id alone
-			asked[key{id: c.topicID, number: c.number}] = c
-		default:
-			asked[key{topic: c.topic, number: c.number}] = c
-		}
-	}
-	for _, t := range r.response.Topics {
-		for i, p := range t.Partitions {
-			if c := asked[key{t.Topic, t.TopicID, p.Partition}]; c != nil {
-				answers = append(answers, answer{c, &t.Partitions[i]})
-			}
-		}
-	}
-	return answers
-}
-
-// receive sends on the records of a reply, after asking for the next ones.
-func (f *fetcher) receive(ctx context.Context, r reply) error {
-	l := f.lanes[r.broker]
-	l.busy = false
-	for _, c := range r.cursors {
-		c.asked = false
-		if r.response == nil {
-			c.replica = c.leader
-		}
-	}
-	if r.err != nil {
-		return fmt.Errorf("read %s: %w", f.kafka.Config, r.err)
-	}
-	if r.response == nil {
-		return nil
-	}
-	var size int
-	var good []answer
-	for _, a := range f.answers(r) {
-		ok, err := f.accept(ctx, a)
-		if err != nil {
-			return err
-		}
-		if ok {
-			good, size = append(good, a), size+len(a.RecordBatches)
-		}
-	}
-	behind := slices.ContainsFunc(good, func(a answer) bool { return len(a.RecordBatches) > 0 && a.next < a.stable })
-	if size < 128<<10 && !behind {
-		l.rest = r.sent.Add(trickle)
-	}
-	f.launch(ctx)
-	for _, a := range good {
-		var caughtUp time.Time
-		f.watch.saw(a.split, a.HighWatermark, r.sent)
-		if a.next >= a.HighWatermark && a.next <= a.end {
-			caughtUp = r.sent
-		}
-		if err := f.unpack(a, caughtUp); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// accept moves the cursor's next offset past the answer, or deals with its error.
-func (f *fetcher) accept(ctx context.Context, a answer) (bool, error) {
-	c := a.cursor
-	switch err := logError(a.ErrorCode); {
-	case errors.Is(err, kerr.OffsetOutOfRange):
-		// A follower, or a leader that has just taken over, may say so wrongly.
-		starts, ends, err := f.kafka.bounds(ctx, f.owned(), logEnd)
-		if err != nil {
-			return false, err
-		}
-		parts, err := f.watch.refresh(ctx)
-		if err != nil {
-			return false, err
-		}
-		positions := stream.Positions{}
-		for split, c := range f.cursors {
-			positions[split] = stream.Position{Offset: c.next}
-		}
-		c.lastEpoch = -1
-		f.postpone(c, kerr.OffsetOutOfRange)
-		return false, cmp.Or(f.relocate(parts), outOfRange(positions, starts, ends))
-	case err != nil && !passing(err):
-		return false, fmt.Errorf("read %s at offset %d: %w", c.split, c.next, err)
-	case err != nil:
-		f.postpone(c, err)
-		return false, nil
-	case a.DivergingEpoch.EndOffset >= 0 && a.DivergingEpoch.EndOffset < c.next:
-		return false, &stream.StopError{
-			Cause: truncation(c.split, a.DivergingEpoch.EndOffset, c.next), ReadAgain: rereadTruncated, Skip: skipToEnd, Splits: []string{c.split},
-		}
-	case a.DivergingEpoch.EndOffset >= 0:
-		c.lastEpoch = -1
-		return false, nil
-	case a.PreferredReadReplica >= 0:
-		c.replica = a.PreferredReadReplica
-		return false, nil
-	}
-	c.failures, c.stable = 0, a.LastStableOffset
-	for b := range batches(a.RecordBatches) {
-		if b.next() > c.next {
-			f.served++
-			c.next, c.lastEpoch, c.served = b.next(), b.epoch(), f.served
-		}
-	}
-	return true, nil
-}
-
-func (f *fetcher) owned() layout {
-	parts := layout{}
-	for split, c := range f.cursors {
-		parts[split] = c.partition
-	}
-	return parts
-}
-
-// postpone leaves a partition out for a while. Leaders move often, so only a lasting error is logged.
-func (f *fetcher) postpone(c *cursor, cause error) {
-	signal(f.watch.hurry)
-	c.failures++
-	c.replica, c.rest = c.leader, time.Now().Add(min(time.Duration(c.failures)*100*time.Millisecond, 2*time.Second))
-	if c.failures%30 == 5 {
-		slog.Warn("read "+c.split+" failed; trying again", "error", cause)
-	}
+// serve sends a partition to the back of the queue. That goes for idle ones too: a request lists
+// partitions by topic, so one that stayed in front would keep its whole topic there.
+func (f *fetcher) serve(c *cursor) {
+	f.served++
+	c.served = f.served
 }

@@ -136,7 +136,15 @@ func (s *Sink) commit(ctx context.Context, out *producer, moves []stream.Move) e
 		}
 	}
 	// Offsets can be committed only for partitions that exist.
-	candidates := append(sortedKeys(entries), s.from.watch.latest().splits()...)
+	existing := s.from.watch.latest().splits()
+	// In a group without members each offset expires by its own age, and a quiet partition would
+	// then be read again.
+	for _, split := range existing {
+		if at, stored := next.positions[split]; stored && !out.renewed {
+			entries[split] = entry{Position: at}
+		}
+	}
+	candidates := append(sortedKeys(entries), existing...)
 	if len(candidates) == 0 {
 		return fmt.Errorf("%s has no partition to store the positions with; create a topic first", s.from.kafka.Config)
 	}
@@ -174,6 +182,6 @@ func (s *Sink) commit(ctx context.Context, out *producer, moves []stream.Move) e
 	if err := out.commit(ctx); err != nil {
 		return err
 	}
-	out.ledger = next
+	out.ledger, out.renewed = next, true
 	return nil
 }

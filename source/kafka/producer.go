@@ -30,6 +30,8 @@ type producer struct {
 	id     int64
 	epoch  int16
 	ledger ledger
+	// renewed says that a commit under this claim has stored every position.
+	renewed bool
 	// sent and offered say whether the open transaction holds records, and offsets.
 	sent, offered bool
 	failure       atomic.Pointer[error]

@@ -77,6 +77,7 @@ func (s *Source) scan(ctx context.Context, parts layout, spans map[string]span, 
 		}
 		return nil
 	})
+	f.sampling = true
 	for split, s := range spans {
 		f.add(split, parts[split], stream.Position{Offset: s.from, ID: parts[split].id()}, s.to)
 	}

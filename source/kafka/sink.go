@@ -236,7 +236,8 @@ func (p *pending) Commit(ctx context.Context, checkpoint stream.Checkpoint) erro
 		}
 	}
 	p.mu.Lock()
-	idle := !p.begun && len(moves) == 0
+	// A run that ends commits even without progress, so that the offsets do not expire.
+	idle := !p.begun && len(moves) == 0 && (s.from == nil || !checkpoint.Final)
 	p.mu.Unlock()
 	if idle { // a standby must not make the claim
 		p.finish(false)

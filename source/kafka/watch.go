@@ -69,6 +69,13 @@ func (w *watch) saw(split string, end int64, moment time.Time) {
 	}
 }
 
+// end is the last end that was seen of the partition.
+func (w *watch) end(split string) int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.tails[split].end
+}
+
 // run passes over errors: the reader meets the same ones, and reports them.
 func (w *watch) run(ctx context.Context) {
 	for retry.Sleep(ctx, 100*time.Millisecond) == nil {
