@@ -44,7 +44,7 @@ func (h harm) before() {
 }
 
 func (h harm) fault() rig.Fault {
-	faults := map[string]rig.Fault{lost: rig.Drop, repeated: rig.Repeat, cutShort: rig.CutHalf, replyLost: rig.LoseReply, refused: rig.FailAfter(503)}
+	faults := map[string]rig.Fault{lost: rig.Drop, repeated: rig.Repeat, cutShort: cutReply, replyLost: rig.LoseReply, refused: rig.FailAfter(503)}
 	if fault, ok := faults[h.kind]; ok {
 		return fault
 	}
@@ -53,6 +53,12 @@ func (h harm) fault() rig.Fault {
 		return x.Forward()
 	}
 }
+
+// cutReply promises a body where the reply has none to cut.
+var cutReply = rig.Falsify(func(r *rig.Reply) {
+	half := len(r.Body) / 2
+	r.Body, r.Missing = r.Body[:half], max(1, len(r.Body)-half)
+})
 
 // An armed fault waits for its request.
 type armed struct {
