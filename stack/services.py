@@ -99,10 +99,12 @@ def kafka(home: Path, port: int = 0, jvm: tuple[str, ...] = SMALL_JVM) -> Iterat
 
 
 @contextmanager
-def ingest_serve(binary: Path, home: Path) -> Iterator[Catalog]:
-    """Yields `ingest serve` over the embedded catalog in home/warehouse."""
-    address, warehouse = f"{HOST}:{free_port()}", str(home / "warehouse")
+def ingest_serve(binary: Path, home: Path, s3_endpoint: str | None = None) -> Iterator[Catalog]:
+    """Yields `ingest serve` over the embedded catalog, with its files in `home` or on MinIO."""
+    address = f"{HOST}:{free_port()}"
+    warehouse = f"s3://{BUCKET}/served/" if s3_endpoint else str(home / "warehouse")
     command = [str(binary), "serve", "--warehouse", warehouse, "--http", address]
+    command += ["--s3-endpoint", s3_endpoint] if s3_endpoint else []
     with spawn(command, home / "serve.log") as server:
         server.wait_until(lambda: answers(f"http://{address}/v1/config"))
-        yield Catalog(f"http://{address}", warehouse)
+        yield Catalog(f"http://{address}", warehouse, s3_endpoint)

@@ -44,6 +44,12 @@ def served_catalog(tmp_path_factory, binary):
 
 
 @pytest.fixture(scope="session")
+def served_on_minio(tmp_path_factory, binary, minio):
+    with services.ingest_serve(binary, tmp_path_factory.mktemp("serve"), minio) as catalog:
+        yield catalog
+
+
+@pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
     """The broker's host:port."""
     with services.kafka(tmp_path_factory.mktemp("kafka")) as broker:

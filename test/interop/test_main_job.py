@@ -12,7 +12,9 @@ def namespace():
     return "lor"
 
 
-@pytest.mark.parametrize("catalog", ["rest_catalog", "served_catalog"], indirect=True)
+@pytest.mark.parametrize(
+    "catalog", ["rest_catalog", "served_catalog", "served_on_minio"], indirect=True
+)
 def test_spark_reads_sightings_while_they_stream(ingest, spark, pyiceberg, duck):
     flags = ("--event_interval", "5", "--checkpoint", "500", "--seed", "7")
     with ingest.start("--database", "lor", "--table", TABLE, *flags) as stream:
