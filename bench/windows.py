@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import duckdb
 import pyarrow as pa
 
-from bench.inputs import DOUBLE, INSTANT, LONG, TEXT
+from bench.inputs import DOUBLE, INSTANT, LONG, SCHEMAS
 
 MAX_DELAY_SECONDS = 5
 TOTALS = {"clicks": "count(*)", "items": "sum(quantity)", "dearest": "max(price)"}
-TYPES = {"country": TEXT, "url": TEXT, "clicks": LONG, "items": LONG, "dearest": DOUBLE}
+TYPES = SCHEMAS["clicks"] | {"clicks": LONG, "items": LONG, "dearest": DOUBLE}
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,8 @@ def worker(lab: Lab) -> Iterator[Worker]:
         "key.converter": bytes_converter,
         "value.converter": bytes_converter,
         "offset.storage.file.filename": "offsets",
+        # An idle task hears of a commit only when it wakes to flush, by default once a minute.
+        "offset.flush.interval.ms": 500,
         "plugin.discovery": "service_load",
         "consumer.max.poll.records": 5000,
     }

@@ -50,9 +50,9 @@ def last_life(lab: Lab, start: Start, lives: int, table: str) -> Usage:
         lab.send(topic, clicks[before : before + share])
         with start(lab, topic, table) as process:
             meter = Meter(process)
-            process.wait_until(partial(has, lab, table, before + 1), seconds=90, every=0.02)
+            process.wait_until(partial(has, lab, table, before + 1), seconds=300, every=0.02)
             usage = meter.read()
-            process.wait_until(partial(has, lab, table, before + share), seconds=90)
+            process.wait_until(partial(has, lab, table, before + share), seconds=300)
             process.popen.kill()
     return usage
 

@@ -63,7 +63,7 @@ def latency(lab: Lab, clicks: Workload, table: str) -> Usage:
 
 def backfill(lab: Lab, count: int) -> Contender:
     length = max(1, lab.clicks.rows * 100 // count)  # Clicks are 100 ms apart.
-    job = Windowed("country", length, length)
+    job = Windowed("logged_in", length, length)
     rows = job.reference(lab.rows)
     target = Target(job.schema, verify.digest(rows, job.schema))
     flags = ("--from", str(lab.clicks.file()), *job.flags())
