@@ -46,6 +46,11 @@ func (a *appends) Write(ctx context.Context, batch *stream.Batch) error {
 	if err != nil {
 		return err
 	}
+	encoding := a.sink.job.encoding
+	if err := encoding.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer encoding.Release(1)
 	return w.Write(ctx, batch.Rows)
 }
 

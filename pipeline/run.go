@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/ingest-dev/ingest/catalog"
 	"github.com/ingest-dev/ingest/decode"
@@ -25,6 +26,9 @@ type process struct {
 	pool     *writer.Pool
 	topics   kafka.Config
 	registry *decode.Registry
+	// encoding lets all pipelines together write as many batches at once as one does, since the
+	// pool counts a write's memory only when it ends.
+	encoding *semaphore.Weighted
 	// printing keeps the lines of several pipelines whole.
 	printing sync.Mutex
 }
@@ -59,7 +63,7 @@ func newProcess(cfg *Config, mon *monitor.Monitor) (p *process, err error) {
 	if err := cfg.Check(); err != nil {
 		return nil, err
 	}
-	p = &process{monitor: mon, pool: writer.NewPool(cfg.budget().writers)}
+	p = &process{monitor: mon, pool: writer.NewPool(cfg.budget().writers), encoding: semaphore.NewWeighted(int64(cfg.Parallelism))}
 	if cfg.sourceKind() != fromKafka {
 		return p, nil
 	}

@@ -108,10 +108,12 @@ const (
 const trickle = 40 * time.Millisecond
 
 func (s *Source) newFetcher(send func(*stream.Chunk) error) *fetcher {
+	// A pipeline holds several chunks, so they are smaller where many pipelines share the memory.
+	chunkSize := int(min(max(s.opts.Memory/16, 64<<10), stream.ChunkSize))
 	return &fetcher{
 		kafka: s.kafka, watch: s.watch, memory: s.opts.Memory,
 		cursors: map[string]*cursor{}, lanes: map[int32]*lane{}, replies: make(chan reply),
-		unpacker: unpacker{send: send, codecs: s.kafka.OptValue(kgo.WithDecompressor).(kgo.Decompressor)},
+		unpacker: unpacker{send: send, chunkSize: chunkSize, codecs: s.kafka.OptValue(kgo.WithDecompressor).(kgo.Decompressor)},
 	}
 }
 

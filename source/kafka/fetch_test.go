@@ -45,7 +45,7 @@ func TestBatchesWithGapsOldFormatsAndACutEndAreUnpacked(t *testing.T) {
 		old,
 		sealed(40, 0, kmsg.Record{Value: []byte("cut")})[:headerSize+2])
 	var got []stream.Message
-	u := unpacker{send: func(chunk *stream.Chunk) error { got = append(got, chunk.Messages...); return nil }}
+	u := unpacker{chunkSize: 1, send: func(chunk *stream.Chunk) error { got = append(got, chunk.Messages...); return nil }}
 	c := &cursor{at: stream.Position{Offset: 2}, end: 100}
 	check(t, u.unpack(answer{cursor: c, FetchResponseTopicPartition: &kmsg.FetchResponseTopicPartition{RecordBatches: data}}, time.Time{}))
 	want := []stream.Message{{Key: []byte("k"), Offset: 4, Time: 95}, {Value: []byte{}, Offset: 21, Time: 900}, {Value: []byte("old"), Offset: 30, Time: 7}}

@@ -64,8 +64,9 @@ func (scratch) PutDecompressBytes(buffer []byte) { scratches.Put(&buffer) }
 // An unpacker turns batches into chunks. It takes one batch at a time, so that memory does not
 // grow with how well a reply was compressed.
 type unpacker struct {
-	send   func(*stream.Chunk) error
-	codecs kgo.Decompressor
+	send      func(*stream.Chunk) error
+	codecs    kgo.Decompressor
+	chunkSize int
 	// sampling passes over what cannot be read, which only stops a run that gets there.
 	sampling bool
 
@@ -99,7 +100,7 @@ func (u *unpacker) unpack(a answer, caughtUp time.Time) error {
 	c, to, epoch, hidden := a.cursor, a.at, int32(-1), newAborts(a)
 	var stop error
 	for b := range batches(a.RecordBatches) {
-		if u.size >= stream.ChunkSize {
+		if u.size >= u.chunkSize {
 			if err := u.flush(c, to, epoch, time.Time{}); err != nil {
 				return err
 			}
