@@ -117,8 +117,9 @@ func shortName(b []byte, i int) (end int, hash uint64) {
 // member moves from the end of prev's value to the next value, and gives its key; or nil, having
 // passed the end of the object. owner, if not nil, is the struct in which to find a new key's column.
 func (p *parser) member(t *keyTable, prev *key, owner *column, b []byte, from int) (*key, int) {
-	i, more := from+1, true
+	i := from + 1
 	if at(b, from) != ',' || at(b, i) != '"' {
+		var more bool
 		if i, more = p.next(b, from, prev == t.start, '}'); !more {
 			return nil, i
 		}

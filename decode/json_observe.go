@@ -65,7 +65,8 @@ func (p *parser) observeNested(s *shape, b []byte, i int) int {
 		return p.fail(err)
 	}
 	if nesting == seenList {
-		for first, more := true, true; i >= 0; first = false {
+		for first := true; i >= 0; first = false {
+			var more bool
 			if i, more = p.next(b, i, first, ']'); !more {
 				break
 			}

@@ -261,7 +261,8 @@ func (p *parser) skip(b []byte, i, depth int) int {
 		if depth >= stream.MaxNesting {
 			return p.fail(errNesting)
 		}
-		for first, more := true, true; i >= 0; first = false {
+		for first := true; i >= 0; first = false {
+			var more bool
 			if i, more = p.next(b, i, first, open+2); !more { // } and ] are two after { and [
 				break
 			}

@@ -205,7 +205,8 @@ func (p *parser) nested(c *column, b []byte, i int) int {
 	case b[i] == '{' && c.kind == kindMap:
 		return p.entries(c, b, i)
 	case b[i] == '[' && c.kind == kindList:
-		for first, more := true, true; i >= 0; first = false {
+		for first := true; i >= 0; first = false {
+			var more bool
 			if !first && at(b, i) == ',' {
 				i++
 			} else if i, more = p.next(b, i, first, ']'); !more {
@@ -231,7 +232,8 @@ func (p *parser) nested(c *column, b []byte, i int) int {
 
 // entries appends the object at i to a map, whose keys are converted from text.
 func (p *parser) entries(c *column, b []byte, i int) int {
-	for first, more := true, true; i >= 0; first = false {
+	for first := true; i >= 0; first = false {
+		var more bool
 		if i, more = p.next(b, i, first, '}'); !more {
 			break
 		}
