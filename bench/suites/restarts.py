@@ -46,11 +46,13 @@ def start_flink(lab: Lab, topic: str, table: str) -> Iterator[Process]:
 def last_life(lab: Lab, start: Start, lives: int, table: str) -> Usage:
     """Each life finds its share of the clicks waiting, commits them, and is killed."""
     topic, clicks, share = lab.new_topic(), list(messages.as_json(CLICKS)), CLICKS.rows // lives
+    # Asking the catalog takes CPU from the contender, so a slow starter is asked about less often.
+    every = 0.02 if start is start_ingest else 0.2
     for before in range(0, CLICKS.rows, share):
         lab.send(topic, clicks[before : before + share])
         with start(lab, topic, table) as process:
             meter = Meter(process)
-            process.wait_until(partial(has, lab, table, before + 1), seconds=300, every=0.02)
+            process.wait_until(partial(has, lab, table, before + 1), seconds=300, every=every)
             usage = meter.read()
             process.wait_until(partial(has, lab, table, before + share), seconds=300)
             process.popen.kill()
