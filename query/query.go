@@ -158,13 +158,11 @@ func (s *session) statements(ctx context.Context) ([]string, error) {
 		if s.conn.QueryRowContext(ctx, position).Scan(&at) != nil {
 			return nil, err
 		}
-		runes := []rune(text)
-		at = min(at, len(runes))
-		rest := string(runes[at:])
+		rest := text[min(at, len(text)):]
 		if !defaultDatabase.MatchString(rest) {
 			return nil, err
 		}
-		text = string(runes[:at]) + `"default"` + rest[len("default"):]
+		text = text[:at] + `"default"` + rest[len("default"):]
 	}
 }
 

@@ -34,21 +34,14 @@ func (r *relation) selectFiles(byScan string) string {
 		name, _ := duck.TypeName(field.Type) // byScan has them all.
 		columns = append(columns, fmt.Sprintf("%d: {name: %s, type: %s, default_value: NULL}", field.ID, duck.Literal(field.Name), duck.Literal(name)))
 	}
-	return fmt.Sprintf("SELECT * FROM read_parquet([%s], hive_partitioning = false, schema = MAP {%s})", strings.Join(paths, ", "), strings.Join(columns, ", "))
+	// Without can_have_nan, DuckDB would skip row groups by bounds that leave out NaN.
+	return fmt.Sprintf("SELECT * FROM read_parquet([%s], hive_partitioning = false, can_have_nan = true, schema = MAP {%s})",
+		strings.Join(paths, ", "), strings.Join(columns, ", "))
 }
 
 func needsScan(f scan.File) bool {
 	path := storage.LocalPath(f.FilePath())
-	if len(f.Deletes) > 0 || f.FileFormat() != iceberg.ParquetFile || strings.Contains(path, "://") || strings.ContainsAny(path, `*?[\`) {
-		return true
-	}
-	// DuckDB would skip row groups by bounds that leave out NaN.
-	for _, nans := range f.NaNValueCounts() {
-		if nans > 0 {
-			return true
-		}
-	}
-	return false
+	return len(f.Deletes) > 0 || f.FileFormat() != iceberg.ParquetFile || strings.Contains(path, "://") || strings.ContainsAny(path, `*?[\`)
 }
 
 // plainName is a name that no writer respells in Parquet.

@@ -42,6 +42,13 @@ func (g grid) bounds(window string) string {
 // fewWindows is how many windows of a query that failed are run one by one, rather than halved again.
 const fewWindows = 16
 
+// A backlog is closed in several queries, whose hash tables and sorts then stay small. There are
+// never many, since each reads all held rows if those are in no order.
+const (
+	rowsPerQuery = 128 << 10
+	maxQueries   = 64
+)
+
 // A closer runs the query over closed windows.
 type closer struct {
 	*held
@@ -150,6 +157,16 @@ func (c *closer) closeAll(ctx context.Context, first, last int64, emit stream.Em
 	if err := c.flush(); err != nil {
 		return err
 	}
+	queries := min(1+c.rows*(c.size/c.slide)/rowsPerQuery, maxQueries)
+	for step := (last-first)/queries + 1; first <= last; first += step {
+		if err := c.closeSome(ctx, first, min(first+step-1, last), emit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *closer) closeSome(ctx context.Context, first, last int64, emit stream.Emit) error {
 	if c.together {
 		if failed, err := c.deliver(ctx, c.many(first, last), emit); failed == nil {
 			return err

@@ -48,6 +48,9 @@ func Open(ctx context.Context, opts Options) (*DB, error) {
 	}
 	if opts.Memory > 0 {
 		config.Set("memory_limit", fmt.Sprintf("%dB", opts.Memory))
+		// The limit does not count freed memory that the allocator keeps.
+		config.Set("allocator_flush_threshold", fmt.Sprintf("%dB", opts.Memory/16))
+		config.Set("allocator_bulk_deallocation_flush_threshold", fmt.Sprintf("%dB", opts.Memory/16))
 	}
 	if opts.Threads > 0 {
 		config.Set("threads", strconv.Itoa(opts.Threads))
