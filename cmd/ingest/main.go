@@ -79,6 +79,8 @@ func run(args []string) int {
 	if err != nil {
 		if inFile := (configError{}); errors.As(err, &inFile) {
 			err = inFile
+		} else {
+			err = withoutStrayValue(args, err)
 		}
 		slog.Error(fmt.Sprintf("%v; see `ingest --help`", err))
 		return exitUsage

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"regexp"
 	"strings"
@@ -45,4 +46,27 @@ func secrets(args []string, command *kong.Context) []string {
 		}
 	}
 	return found
+}
+
+// withoutStrayValue replaces the error of a command line on which a space has cut a property in two,
+// since the parser repeats the word that it did not expect.
+func withoutStrayValue(args []string, err error) error {
+	for i, arg := range args {
+		flag, pair, joined := strings.Cut(arg, "=")
+		if !strings.HasPrefix(flag, "--") || !strings.HasSuffix(flag, "-property") {
+			continue
+		}
+		rest := args[i+1:]
+		if !joined && len(rest) > 0 {
+			pair, rest = rest[0], rest[1:]
+		}
+		if len(rest) == 0 {
+			continue
+		}
+		key, _, whole := strings.Cut(pair, "=")
+		if !whole || secretKey.MatchString(key) && strings.Contains(err.Error(), "unexpected argument "+rest[0]) {
+			return fmt.Errorf("%s takes KEY=VALUE as one word: put no space around the =, and quote a value that has spaces", flag)
+		}
+	}
+	return err
 }
