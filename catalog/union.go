@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/apache/iceberg-go"
+
+	"github.com/ingest-dev/ingest/internal/evolve"
 )
 
 // A union merges wanted fields into a table's by name, without regard to case. Unlike iceberg-go's,
@@ -50,25 +52,11 @@ func (u *union) widen(has, wanted iceberg.Type) iceberg.Type {
 			return &pairs
 		}
 	}
-	if promotes(has, wanted) {
+	if evolve.Promotes(has, wanted) {
 		u.changed = true
 		return wanted
 	}
 	return has
-}
-
-// promotes lists the changes of type that every format version allows.
-func promotes(from, to iceberg.Type) bool {
-	switch from := from.(type) {
-	case iceberg.Int32Type:
-		return to == iceberg.PrimitiveTypes.Int64
-	case iceberg.Float32Type:
-		return to == iceberg.PrimitiveTypes.Float64
-	case iceberg.DecimalType:
-		to, ok := to.(iceberg.DecimalType)
-		return ok && to.Scale() == from.Scale() && to.Precision() > from.Precision()
-	}
-	return false
 }
 
 // fresh copies a type with new ids, and with nothing in it required.

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ingest-dev/ingest/internal/evolve"
 	"github.com/ingest-dev/ingest/stream"
 )
 
@@ -193,26 +194,12 @@ func (e evidence) primitive() iceberg.Type {
 	return iceberg.StringType{}
 }
 
-// promotes reports whether Iceberg lets a column's type grow from one type to the other.
-func promotes(from, to iceberg.Type) bool {
-	switch from := from.(type) {
-	case iceberg.Int32Type:
-		return to == iceberg.Int64Type{}
-	case iceberg.Float32Type:
-		return to == iceberg.Float64Type{}
-	case iceberg.DecimalType:
-		wider, ok := to.(iceberg.DecimalType)
-		return ok && wider.Scale() == from.Scale() && wider.Precision() > from.Precision()
-	}
-	return false
-}
-
 // commonType holds the values of two primitive types, of which one may be nil.
 func commonType(a, b iceberg.Type) iceberg.Type {
 	switch {
-	case a == nil || b != nil && promotes(a, b):
+	case a == nil || b != nil && evolve.Promotes(a, b):
 		return b
-	case b == nil || a.Equals(b) || promotes(b, a):
+	case b == nil || a.Equals(b) || evolve.Promotes(b, a):
 		return a
 	}
 	x, xIsExact := asDecimal(a)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"github.com/ingest-dev/ingest/internal/evolve"
 	"github.com/ingest-dev/ingest/stream"
 )
 
@@ -268,7 +269,7 @@ func (s *shape) observeType(t iceberg.Type) error {
 	}
 	if s.known.Type == nil {
 		t = commonType(s.typ, t)
-	} else if s.tree.keepTypes || !promotes(s.typ, t) {
+	} else if s.tree.keepTypes || !evolve.Promotes(s.typ, t) {
 		return nil
 	}
 	if s.typ != nil && s.typ.Equals(t) {
