@@ -51,6 +51,15 @@ type FileID struct {
 // IDOf is a file's FileID.
 func IDOf(f iceberg.DataFile) FileID { return FileID{f.FilePath(), orZero(f.ContentOffset())} }
 
+// SameFiles reports whether two lists hold the same files, in any order.
+func SameFiles(a, b []iceberg.DataFile) bool {
+	in := map[FileID]bool{}
+	for _, f := range a {
+		in[IDOf(f)] = true
+	}
+	return len(a) == len(b) && !slices.ContainsFunc(b, func(f iceberg.DataFile) bool { return !in[IDOf(f)] })
+}
+
 // nextManifests writes what the change needs, and lists all manifests of the new snapshot.
 func (at *Attempt) nextManifests(ctx context.Context, change *Change) ([]iceberg.ManifestFile, error) {
 	old, err := at.Manifests(ctx)

@@ -93,7 +93,7 @@ func (r *rewrite) checkInputs(s *settling) (live []scan.File, changed []int, err
 		if ok {
 			live = append(live, now)
 		}
-		if !ok || !sameFiles(now.Deletes, was.Deletes) {
+		if !ok || !checkpoint.SameFiles(now.Deletes, was.Deletes) {
 			changed = append(changed, i)
 		}
 	}
@@ -101,14 +101,6 @@ func (r *rewrite) checkInputs(s *settling) (live []scan.File, changed []int, err
 		return nil, nil, fmt.Errorf("%w: all were replaced", errInputsChanged)
 	}
 	return live, changed, nil
-}
-
-func sameFiles(a, b []iceberg.DataFile) bool {
-	in := map[checkpoint.FileID]bool{}
-	for _, f := range a {
-		in[checkpoint.IDOf(f)] = true
-	}
-	return len(a) == len(b) && !slices.ContainsFunc(b, func(f iceberg.DataFile) bool { return !in[checkpoint.IDOf(f)] })
 }
 
 // lostRows numbers the copied rows that the changed inputs no longer have.
@@ -157,7 +149,7 @@ func (r *rewrite) readDeletes(ctx context.Context, s *settling, changed []int) e
 	group.SetLimit(parallelRequests)
 	for n, i := range changed {
 		now, live := s.live[r.inputs[i].FilePath()]
-		if found[n] = r.seen[i]; live && (found[n].rows == nil || !sameFiles(found[n].files, now.Deletes)) {
+		if found[n] = r.seen[i]; live && (found[n].rows == nil || !checkpoint.SameFiles(found[n].files, now.Deletes)) {
 			group.Go(func() error {
 				rows, err := reader.Deleted(ctx, now)
 				found[n] = seenDeletes{now.Deletes, rows}

@@ -147,7 +147,7 @@ func (c *Checkpoint) delete(ctx context.Context, head *checkpoint.Head, targets 
 	}
 	vectors := head.Table.Metadata().Version() >= 3
 	for f, rows := range targets {
-		if d := c.deletions[f.number]; d != nil && sameFiles(d.before, f.Deletes) && d.suits(vectors) {
+		if d := c.deletions[f.number]; d != nil && checkpoint.SameFiles(d.before, f.Deletes) && d.suits(vectors) {
 			continue
 		}
 		d, listed, err := plan(ctx, reader, f, rows, vectors)

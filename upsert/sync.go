@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"sync"
 
 	"github.com/apache/iceberg-go"
@@ -116,26 +115,14 @@ func (ix *Index) entries(ctx context.Context, head *checkpoint.Head) (all []iceb
 // knownDeletes gives the rows that these delete files take from a file, or nil if they must be read.
 func (ix *Index) knownDeletes(was *file, deletes []iceberg.DataFile) *bitset.BitSet {
 	if ix.offered != nil {
-		if d := ix.offered.deletions[was.number]; d != nil && len(d.after) > 0 && sameFiles(d.after, deletes) && d.deleted.IsSuperSet(was.deleted) {
+		if d := ix.offered.deletions[was.number]; d != nil && len(d.after) > 0 && checkpoint.SameFiles(d.after, deletes) && d.deleted.IsSuperSet(was.deleted) {
 			return d.deleted
 		}
 	}
-	if sameFiles(was.Deletes, deletes) {
+	if checkpoint.SameFiles(was.Deletes, deletes) {
 		return was.deleted
 	}
 	return nil
-}
-
-func sameFiles(a, b []iceberg.DataFile) bool {
-	ids := func(files []iceberg.DataFile) []checkpoint.FileID {
-		ids := make([]checkpoint.FileID, len(files))
-		for i, f := range files {
-			ids[i] = checkpoint.IDOf(f)
-		}
-		slices.SortFunc(ids, func(a, b checkpoint.FileID) int { return cmp.Compare(a.Path, b.Path) })
-		return ids
-	}
-	return slices.Equal(ids(a), ids(b))
 }
 
 // readKeys makes a run of the files' live rows.

@@ -196,7 +196,7 @@ func TestARetryAfterAnUnrelatedCommitWritesNothingAgain(t *testing.T) {
 	check(err)
 	f.append(put(9, "other").row)
 	again, _, err := c.Changes(t.Context(), f.head())
-	if check(err); len(first) != 2 || !sameFiles(first, again) {
+	if check(err); len(first) != 2 || !checkpoint.SameFiles(first, again) {
 		t.Fatalf("the attempts add %v and %v", first, again)
 	}
 }
