@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
+	"github.com/ingest-dev/ingest/internal/panics"
 	"github.com/ingest-dev/ingest/stream"
 )
 
@@ -28,16 +29,6 @@ type ParquetFile struct {
 	// firstRows holds the number of each row group's first row, and then that of all rows.
 	firstRows []int64
 	extents   [][2]int64
-}
-
-// guard turns a panic of the Parquet library, which a damaged file can cause, into an error.
-func guard(read func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%v", cause)
-		}
-	}()
-	return read()
 }
 
 // OpenParquet reads a file's footer.
@@ -58,7 +49,7 @@ func OpenParquet(content io.ReaderAt, size int64) (*ParquetFile, error) {
 		return nil, ErrCutOff
 	}
 	p := &ParquetFile{size: size, firstRows: []int64{0}}
-	if err := guard(func() error { return p.readFooter(content) }); err != nil {
+	if err := panics.AsError(func() error { return p.readFooter(content) }); err != nil {
 		return nil, fmt.Errorf("its Parquet footer cannot be read (%w); fetch or write the file again", err)
 	}
 	if columns := p.footer.Schema.NumColumns(); columns > stream.MaxColumns {
@@ -138,12 +129,12 @@ func (l *parquetRows) decode(d *Decoder, chunk *stream.Chunk) error {
 		return nil
 	}
 	var records pqarrow.RecordReader
-	err := guard(func() (err error) {
+	err := panics.AsError(func() (err error) {
 		records, err = l.open(d.ctx)
 		return err
 	})
 	for done := int64(0); err == nil; {
-		err = guard(func() error {
+		err = panics.AsError(func() error {
 			if records.Next() {
 				return nil
 			}

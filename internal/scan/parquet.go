@@ -16,6 +16,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/ingest-dev/ingest/internal/panics"
 	"github.com/ingest-dev/ingest/stream"
 )
 
@@ -39,7 +40,7 @@ func (r *Reader) Columns(ctx context.Context, f File, schema *iceberg.Schema, po
 	}
 	defer func() { _ = content.Close() }()
 	p := &parquetFile{File: f, version: r.meta.Version()}
-	if err := guard(func() error { return p.open(r, content, schema) }); err != nil {
+	if err := panics.AsError(func() error { return p.open(r, content, schema) }); err != nil {
 		return failed(err)
 	}
 	end := int64(0)
@@ -51,7 +52,7 @@ func (r *Reader) Columns(ctx context.Context, f File, schema *iceberg.Schema, po
 				break
 			}
 			b := Batch{First: at}
-			if err := guard(func() error { return p.next(ctx, group, end-at, &b) }); err != nil {
+			if err := panics.AsError(func() error { return p.next(ctx, group, end-at, &b) }); err != nil {
 				return failed(err)
 			}
 			if err := each(b); err != nil {
@@ -62,16 +63,6 @@ func (r *Reader) Columns(ctx context.Context, f File, schema *iceberg.Schema, po
 		p.endGroup()
 	}
 	return nil
-}
-
-// guard turns a panic of the Parquet library, which a damaged file can cause, into an error.
-func guard(read func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%v", cause)
-		}
-	}()
-	return read()
 }
 
 // A parquetFile is an open file, narrowed to the columns that were asked for.
