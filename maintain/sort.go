@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -17,6 +16,7 @@ import (
 	"github.com/bits-and-blooms/bitset"
 
 	"github.com/ingest-dev/ingest/internal/duck"
+	"github.com/ingest-dev/ingest/internal/spill"
 	"github.com/ingest-dev/ingest/stream"
 )
 
@@ -165,14 +165,13 @@ func (s *sorter) stage(rows arrow.RecordBatch) arrow.RecordBatch {
 }
 
 // A permutation lists the numbers of rows in their sorted order, in a temporary file. A nil one leaves them as they are.
-type permutation struct{ file *os.File }
+type permutation struct{ file *spill.File }
 
 func newPermutation() (*permutation, error) {
-	file, err := os.CreateTemp("", "ingest-order-")
+	file, err := spill.Create("ingest-order-")
 	if err != nil {
 		return nil, fmt.Errorf("make a temporary file (set TMPDIR to a writable folder): %w", err)
 	}
-	_ = os.Remove(file.Name()) // Where an open file can be removed, a kill leaves nothing behind.
 	return &permutation{file}, nil
 }
 
@@ -205,7 +204,6 @@ func (p *permutation) places(numbers *bitset.BitSet) (*bitset.BitSet, error) {
 
 func (p *permutation) close() {
 	if p != nil {
-		_ = p.file.Close()
-		_ = os.Remove(p.file.Name())
+		p.file.Discard()
 	}
 }

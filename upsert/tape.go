@@ -3,9 +3,10 @@ package upsert
 import (
 	"bytes"
 	"fmt"
-	"os"
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/ingest-dev/ingest/internal/spill"
 )
 
 // An allowance is the memory that all tapes of an index share.
@@ -19,7 +20,7 @@ type allowance struct {
 type tape struct {
 	memory       *allowance
 	held, stored int64
-	file         *os.File
+	file         *spill.File
 }
 
 // A block is what one call of put has kept.
@@ -38,11 +39,7 @@ func (t *tape) put(data []byte) (b block, err error) {
 	}
 	t.memory.used.Add(-size)
 	if t.file == nil {
-		if t.file, err = os.CreateTemp("", "ingest-*.keys"); err != nil {
-			return b, diskError(err)
-		}
-		// Without a name, the file goes even if the process is killed.
-		if err := os.Remove(t.file.Name()); err != nil {
+		if t.file, err = spill.Create("ingest-*.keys"); err != nil {
 			return b, diskError(err)
 		}
 	}
@@ -56,7 +53,7 @@ func (t *tape) put(data []byte) (b block, err error) {
 func (t *tape) free() {
 	t.memory.used.Add(-t.held)
 	if t.file != nil {
-		_ = t.file.Close()
+		t.file.Discard()
 	}
 	t.held, t.stored, t.file = 0, 0, nil
 }

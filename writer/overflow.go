@@ -4,17 +4,17 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"os"
 	"sync"
+
+	"github.com/ingest-dev/ingest/internal/spill"
 )
 
 // An overflow is a writer's temporary file, made when first needed. Nothing in it outlives the writer.
 type overflow struct {
-	mu    sync.Mutex
-	file  *os.File
-	out   *bufio.Writer
-	size  int64
-	named bool
+	mu   sync.Mutex
+	file *spill.File
+	out  *bufio.Writer
+	size int64
 }
 
 // An extent is a stretch of an overflow.
@@ -25,11 +25,9 @@ func (o *overflow) add(write func(io.Writer) error, size int) (e extent, err err
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.file == nil {
-		if o.file, err = os.CreateTemp("", "ingest-*.spill"); err != nil {
+		if o.file, err = spill.Create("ingest-*.spill"); err != nil {
 			return e, overflowError(err)
 		}
-		// Without a name, the file goes even if the process is killed. Windows refuses that.
-		o.named = os.Remove(o.file.Name()) != nil
 		o.out = bufio.NewWriterSize(o.file, 128<<10)
 	}
 	e = extent{o.size, int64(size)}
@@ -56,10 +54,7 @@ func (o *overflow) discard() {
 	if o.file == nil {
 		return
 	}
-	_ = o.file.Close()
-	if o.named {
-		_ = os.Remove(o.file.Name())
-	}
+	o.file.Discard()
 	o.file, o.out = nil, nil
 }
 
