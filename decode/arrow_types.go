@@ -1,29 +1,9 @@
 package decode
 
 import (
-	"fmt"
-
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
-
-	"github.com/ingest-dev/ingest/stream"
 )
-
-// SchemaOf chooses a schema, all optional, that holds Arrow rows such as a query's result.
-func SchemaOf(schema *arrow.Schema) (*iceberg.Schema, error) {
-	root := newShape(&Options{}, &dateFormat{})
-	if err := root.observeArrow(schema); err != nil {
-		return nil, fmt.Errorf("choose the types of the columns: %w", err)
-	}
-	named := map[*shape]bool{}
-	for _, f := range schema.Fields() {
-		if named[root.field(f.Name)] {
-			return nil, stream.Usagef("choose the types of the columns: two are named %q, letter case aside; rename one", f.Name)
-		}
-		named[root.field(f.Name)] = true
-	}
-	return root.schema(), nil
-}
 
 // observeArrow takes note of the columns of Arrow rows. Those of no type become strings.
 func (s *shape) observeArrow(schema *arrow.Schema) error {

@@ -116,7 +116,9 @@ func TestEveryArrowTypeHasAColumn(t *testing.T) {
 		{arrow.Null, "null", "string", "null"},
 	} {
 		in := queryResult(t, `[{"v":`+c.value+`},{"v":null}]`, arrowField("v", c.from))
-		schema, err := SchemaOf(in.Rows.Schema())
+		root := newShape(&Options{}, &dateFormat{})
+		err := root.observeArrow(in.Rows.Schema())
+		schema := root.schema()
 		if err != nil || spellFields(schema.Fields()) != "v "+c.to {
 			t.Errorf("%s became %v (%v), want %s", c.from, schema, err, c.to)
 			continue
@@ -144,12 +146,5 @@ func TestConformChecksWhatItWouldShare(t *testing.T) {
 	} {
 		rows := array.NewRecordBatch(arrow.NewSchema([]arrow.Field{arrowField("v", c.values.DataType())}, nil), []arrow.Array{c.values}, -1)
 		conformed(t, decoderFor(t, numbered(optionalField("v", c.to)), Options{}), &stream.Batch{Rows: rows}, nil).expect(t, []string{`{"v":` + c.row + `}`}, c.reasons...)
-	}
-}
-
-func TestResultWithTwoColumnsOfOneNameIsRefused(t *testing.T) {
-	_, err := SchemaOf(arrow.NewSchema([]arrow.Field{arrowField("id", arrow.PrimitiveTypes.Int64), arrowField("ID", arrow.PrimitiveTypes.Int64)}, nil))
-	if err == nil || !strings.Contains(err.Error(), "rename one") {
-		t.Errorf("err = %v", err)
 	}
 }
