@@ -22,12 +22,6 @@ const (
 	minMemory        = 16 << 20
 )
 
-// A Target names a table's branch, and the pipeline whose positions it holds.
-type Target struct {
-	Catalog                       catalog.Config
-	Database, Table, Branch, Name string
-}
-
 // Config describes a run. Its fields are the flags of `ingest run`.
 type Config struct {
 	Target

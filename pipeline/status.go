@@ -12,39 +12,6 @@ import (
 	"github.com/ingest-dev/ingest/stream"
 )
 
-// An Opened is a Target that exists.
-type Opened struct {
-	Catalog *catalog.Catalog
-	Branch  *checkpoint.Branch
-	Head    *checkpoint.Head
-	Ledger  *checkpoint.Ledger
-}
-
-// Open finds the target's table. The caller closes the catalog.
-func (t Target) Open(ctx context.Context) (*Opened, error) {
-	if t.Table == "" {
-		return nil, stream.Usagef("name the table with --table")
-	}
-	cat, err := catalog.Open(ctx, t.Catalog)
-	if err != nil {
-		return nil, err
-	}
-	o := &Opened{Catalog: cat}
-	tbl, err := cat.Load(ctx, catalog.Identifier(t.Database, t.Table))
-	if errors.Is(err, catalog.ErrNoSuchTable) {
-		err = stream.Usagef("there is no table %s.%s in %s; check --database, --table, --warehouse and --uri", t.Database, t.Table, cat)
-	}
-	if err == nil {
-		o.Branch = checkpoint.NewBranch(cat, tbl, t.Branch)
-		o.Ledger = checkpoint.NewLedger(o.Branch, t.Name)
-		o.Head, err = o.Branch.HeadOf(tbl)
-	}
-	if err != nil {
-		return nil, errors.Join(err, cat.Close())
-	}
-	return o, nil
-}
-
 // Status is the state of a table and of one pipeline that writes to it. Its JSON is a public format.
 type Status struct {
 	Table            string           `json:"table"`

@@ -4,15 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net"
 	"os"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
-
-	"github.com/ingest-dev/ingest/stream"
 )
 
 // A millis is a duration, or a bare number of milliseconds, as Flink's flags have it.
@@ -86,23 +83,4 @@ func (p pairs) byKey() map[string]string {
 		m[strings.TrimSpace(key)] = value
 	}
 	return m
-}
-
-// listen binds to loopback unless the address names a host.
-func listen(address string) (net.Listener, error) {
-	if !strings.Contains(address, ":") {
-		address = ":" + address
-	}
-	host, port, err := net.SplitHostPort(address)
-	if err != nil {
-		return nil, stream.Usagef("--http takes :PORT or HOST:PORT: %w", err)
-	}
-	if host == "" {
-		host = "127.0.0.1"
-	}
-	l, err := net.Listen("tcp", net.JoinHostPort(host, port))
-	if err != nil {
-		return nil, fmt.Errorf("%w; give --http another address", err)
-	}
-	return l, nil
 }
