@@ -4,7 +4,6 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/ingest-dev/ingest/catalog"
+	"github.com/ingest-dev/ingest/test/must"
 	"github.com/ingest-dev/ingest/test/rig"
 )
 
@@ -29,30 +29,9 @@ func TestMain(m *testing.M) {
 
 var events = catalog.Identifier("db", "events")
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func schema(text string) *iceberg.Schema { return must(catalog.ParseSchema(text)) }
+func schema(text string) *iceberg.Schema { return must.Get(catalog.ParseSchema(text)) }
 
 func plain() catalog.Definition { return catalog.Definition{Schema: schema(rig.LinesSchema)} }
-
-func equal[T comparable](t *testing.T, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("got  %v\nwant %v", got, want)
-	}
-}
-
-func says(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Errorf("got the error %v, want one with %q", err, text)
-	}
-}
 
 // onBoth runs a test on the embedded catalog and on a REST catalog.
 func onBoth(t *testing.T, test func(*testing.T, *rig.Lake, *catalog.Catalog)) {

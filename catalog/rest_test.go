@@ -13,6 +13,7 @@ import (
 	"github.com/ingest-dev/ingest/catalog"
 	"github.com/ingest-dev/ingest/internal/retry"
 	"github.com/ingest-dev/ingest/storage"
+	"github.com/ingest-dev/ingest/test/must"
 	"github.com/ingest-dev/ingest/test/rig"
 )
 
@@ -38,12 +39,12 @@ func TestALostReplyChangesNothingTwiceAndDeletesNothing(t *testing.T) {
 			lake.CatalogProxy.Add(rig.Rule{Match: rig.Commits.With("add-schema"), Times: 1, Fault: fault})
 			sent := lake.CatalogProxy.Add(rig.Rule{Match: rig.Appends, Fault: fault})
 
-			tbl := must(c.Widen(t.Context(), must(c.Create(t.Context(), events, plain())), schema("extra int")))
-			equal(t, len(tbl.Metadata().Schemas()), 2)
+			tbl := must.Get(c.Widen(t.Context(), must.Get(c.Create(t.Context(), events, plain())), schema("extra int")))
+			must.Equal(t, len(tbl.Metadata().Schemas()), 2)
 			_, err := commitOn(t, c, tbl, "main")
-			equal(t, catalog.IsConflict(err) || catalog.IsOutage(err), true)
+			must.Equal(t, catalog.IsConflict(err) || catalog.IsOutage(err), true)
 			rig.Eventually(t, "the commit to land", func() bool { return lake.Snapshots("db.events") == 1 })
-			equal(t, fmt.Sprint(sent.Fired(), lake.CatalogProxy.Fired(), lake.S3.Deleted()), "1 3 []")
+			must.Equal(t, fmt.Sprint(sent.Fired(), lake.CatalogProxy.Fired(), lake.S3.Deleted()), "1 3 []")
 		})
 	}
 }
@@ -51,7 +52,7 @@ func TestALostReplyChangesNothingTwiceAndDeletesNothing(t *testing.T) {
 func TestRefusalsArePermanent(t *testing.T) {
 	lake := rig.Remote(t)
 	c := rig.Open(t, lake.Config)
-	tbl := must(c.Create(t.Context(), events, plain()))
+	tbl := must.Get(c.Create(t.Context(), events, plain()))
 	redirect := func(x *rig.Exchange) *rig.Reply {
 		return &rig.Reply{Status: http.StatusFound, Header: http.Header{"Location": {x.RequestURI}}}
 	}
@@ -69,24 +70,24 @@ func TestLoadsWaitOutOutagesAsLongAsAsked(t *testing.T) {
 	lake.CatalogProxy.Add(rig.Rule{Times: 2, Fault: rig.Drop})
 	c := rig.Open(t, lake.Config)
 	lake.CatalogProxy.Add(rig.Rule{Times: 2, Fault: rig.Fail(429)})
-	must(c.Load(t.Context(), events))
+	must.Get(c.Load(t.Context(), events))
 	lake.CatalogProxy.Add(rig.Rule{Fault: rig.Fail(503)})
 	_, err := c.Load(retry.WithPatience(t.Context(), time.Millisecond), events)
-	says(t, err, "gave up")
+	must.Say(t, err, "gave up")
 }
 
 func TestAFixedTokenIsSentAndNeverShown(t *testing.T) {
 	config := catalog.Config{URI: rig.Serve(t, rig.Local(t).Config, "sesame") + "/", Properties: map[string]string{"token": "sesame"}}
-	must(rig.Open(t, config).Create(t.Context(), events, plain()))
+	must.Get(rig.Open(t, config).Create(t.Context(), events, plain()))
 	config.Properties["token"] = "wrong"
 	_, err := catalog.Open(t.Context(), config)
-	says(t, err, "401")
+	must.Say(t, err, "401")
 
 	echo := rig.NewProxy(t, config.URI)
 	echo.Add(rig.Rule{Fault: rig.Answer(401, `{"error":{"message":"wrong is not a token"}}`)})
 	config.URI = echo.URL
 	_, err = catalog.Open(t.Context(), config)
-	says(t, err, "*** is not a token")
+	must.Say(t, err, "*** is not a token")
 }
 
 func TestTokensRenewAfterEitherStatusAndAnOutageOfTheirServer(t *testing.T) {
@@ -105,18 +106,18 @@ func TestTokensRenewAfterEitherStatusAndAnOutageOfTheirServer(t *testing.T) {
 			return x.Header.Get("Authorization") != fmt.Sprint("Bearer t", valid.Load())
 		}})
 		c := openWith(t, lake, map[string]string{"credential": "me:right"})
-		tbl := must(c.Create(t.Context(), events, plain()))
+		tbl := must.Get(c.Create(t.Context(), events, plain()))
 
 		valid.Add(1)
 		failures.Store(2)
 		_, err := commitOn(t, c, tbl, "main")
-		equal(t, catalog.IsOutage(err), true)
-		must(commitOn(t, c, must(c.Load(t.Context(), events)), "main"))
+		must.Equal(t, catalog.IsOutage(err), true)
+		must.Get(commitOn(t, c, must.Get(c.Load(t.Context(), events)), "main"))
 
 		lake.Config.Properties["credential"] = "me:mistaken"
 		_, err = catalog.Open(t.Context(), lake.Config)
-		says(t, err, "get a token")
-		equal(t, strings.Contains(err.Error(), "mistaken"), false)
+		must.Say(t, err, "get a token")
+		must.Equal(t, strings.Contains(err.Error(), "mistaken"), false)
 	}
 }
 
@@ -127,8 +128,8 @@ func TestRequestsAreSignedWithSigV4(t *testing.T) {
 		return !strings.HasPrefix(header, "AWS4-HMAC-SHA256 Credential="+rig.AccessKey) || !strings.Contains(header, "/eu-west-1/glue/aws4_request")
 	}})
 	c := openWith(t, lake, map[string]string{"rest.sigv4-enabled": "true", "rest.signing-region": "eu-west-1", "rest.signing-name": "glue"})
-	must(c.Create(t.Context(), events, plain()))
-	equal(t, unsigned.Fired(), 0)
+	must.Get(c.Create(t.Context(), events, plain()))
+	must.Equal(t, unsigned.Fired(), 0)
 }
 
 func TestVendedCredentialsRenewBetweenParts(t *testing.T) {
@@ -138,23 +139,23 @@ func TestVendedCredentialsRenewBetweenParts(t *testing.T) {
 		var valid atomic.Int64
 		lake.CatalogProxy.Add(rig.Rule{Match: rig.Loads, Fault: rig.Falsify(func(r *rig.Reply) {
 			var reply map[string]any
-			equal(t, json.Unmarshal(r.Body, &reply), nil)
+			must.Equal(t, json.Unmarshal(r.Body, &reply), nil)
 			keys := map[string]string{"s3.access-key-id": "vended", "s3.secret-access-key": "x", "s3.session-token": fmt.Sprint("t", valid.Load())}
 			if reply[field] = keys; field != "config" {
 				reply[field] = []map[string]any{{"prefix": "s3://lake/wh/db/events/", "config": keys}, {"prefix": "s3", "config": rig.S3Properties("")}}
 			}
-			r.Body = must(json.Marshal(reply))
+			r.Body = must.Get(json.Marshal(reply))
 		})})
 		expired := lake.S3Proxy.Add(rig.Rule{Fault: rig.FailS3(400, "ExpiredToken"), Match: func(x *rig.Exchange) bool {
 			return x.Header.Get("X-Amz-Security-Token") != fmt.Sprint("t", valid.Load())
 		}})
 		lake.S3Proxy.Add(rig.Rule{Match: rig.Requests("PUT", "partNumber=1"), Fault: rig.Falsify(func(*rig.Reply) { valid.Add(1) })})
 
-		tbl := must(rig.Open(t, lake.Config).Load(t.Context(), events))
-		files := must(tbl.FS(retry.WithPatience(t.Context(), time.Second))).(storage.FS)
-		equal(t, files.WriteFile(tbl.Location()+"/data/big", make([]byte, 6<<20)), nil)
-		equal(t, len(must(files.ReadFile(tbl.Location()+"/data/big"))), 6<<20)
-		equal(t, expired.Fired(), 1)
+		tbl := must.Get(rig.Open(t, lake.Config).Load(t.Context(), events))
+		files := must.Get(tbl.FS(retry.WithPatience(t.Context(), time.Second))).(storage.FS)
+		must.Equal(t, files.WriteFile(tbl.Location()+"/data/big", make([]byte, 6<<20)), nil)
+		must.Equal(t, len(must.Get(files.ReadFile(tbl.Location()+"/data/big"))), 6<<20)
+		must.Equal(t, expired.Fired(), 1)
 	}
 }
 
@@ -174,7 +175,7 @@ func TestListingsFollowThePrefixAndEveryPage(t *testing.T) {
 		}
 		return rig.Fail(403)(x)
 	}})
-	equal(t, fmt.Sprint(must(rig.Open(t, lake.Config).Tables(t.Context()))), "[[a x] [a y]]")
+	must.Equal(t, fmt.Sprint(must.Get(rig.Open(t, lake.Config).Tables(t.Context()))), "[[a x] [a y]]")
 }
 
 func TestTokensFromTheCatalogAreUsedAndRenewed(t *testing.T) {
@@ -190,13 +191,13 @@ func TestTokensFromTheCatalogAreUsedAndRenewed(t *testing.T) {
 		r.Body = []byte(strings.Replace(string(r.Body), `"config":{}`, fmt.Sprintf(`"config":{"token":"t%d"}`, valid.Load()), 1))
 	})})
 	c := rig.Open(t, lake.Config)
-	tbl := must(commitOn(t, c, must(c.Load(t.Context(), events)), "main"))
+	tbl := must.Get(commitOn(t, c, must.Get(c.Load(t.Context(), events)), "main"))
 	valid.Add(1)
-	equal(t, len(must(commitOn(t, c, tbl, "main")).Metadata().Snapshots()), 2)
+	must.Equal(t, len(must.Get(commitOn(t, c, tbl, "main")).Metadata().Snapshots()), 2)
 }
 
 func TestAnEncryptedTableGetsNoPlainFiles(t *testing.T) {
 	c := rig.Open(t, rig.Local(t).Config)
-	tbl := must(c.Commit(t.Context(), must(c.Create(t.Context(), events, plain())), nil, setting("encryption.key-id", "k")))
-	says(t, plain().Agrees(tbl), "is encrypted")
+	tbl := must.Get(c.Commit(t.Context(), must.Get(c.Create(t.Context(), events, plain())), nil, setting("encryption.key-id", "k")))
+	must.Say(t, plain().Agrees(tbl), "is encrypted")
 }

@@ -10,12 +10,13 @@ import (
 
 	"github.com/ingest-dev/ingest/catalog"
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 	"github.com/ingest-dev/ingest/test/rig"
 )
 
 func refused(t *testing.T, err error, text string) {
 	t.Helper()
-	says(t, err, text)
+	must.Say(t, err, text)
 	if _, usage := errors.AsType[stream.UsageError](err); !usage {
 		t.Errorf("%v is not a usage error", err)
 	}
@@ -32,9 +33,9 @@ func TestSchemasAreReadAsPeopleTypeThem(t *testing.T) {
 		"\ufeff-- clicks\r\nid long, -- the key\r\nat time\r\n":          "id long, at time",
 	} {
 		got := schema(text)
-		equal(t, catalog.FormatSchema(got), want)
-		equal(t, catalog.FormatSchema(schema(want)), want)
-		equal(t, schema(string(must(json.Marshal(got)))).Equals(got), true)
+		must.Equal(t, catalog.FormatSchema(got), want)
+		must.Equal(t, catalog.FormatSchema(schema(want)), want)
+		must.Equal(t, schema(string(must.Get(json.Marshal(got)))).Equals(got), true)
 	}
 }
 
@@ -82,7 +83,7 @@ func TestAnyTextIsRefusedOrRoundTrips(t *testing.T) {
 			text += pieces[random.IntN(len(pieces))]
 		}
 		if got, err := catalog.ParseSchema(text); err == nil {
-			equal(t, catalog.FormatSchema(schema(catalog.FormatSchema(got))), catalog.FormatSchema(got))
+			must.Equal(t, catalog.FormatSchema(schema(catalog.FormatSchema(got))), catalog.FormatSchema(got))
 		} else {
 			refused(t, err, "--schema")
 		}
@@ -94,14 +95,14 @@ func TestAnyTextIsRefusedOrRoundTrips(t *testing.T) {
 
 func TestEverySpellingOfASpecAgrees(t *testing.T) {
 	c := rig.Open(t, rig.Local(t).Config)
-	tbl := must(c.Create(t.Context(), events, catalog.Definition{
+	tbl := must.Get(c.Create(t.Context(), events, catalog.Definition{
 		Schema: schema("id long, name string, ts timestamptz, ts_day int, region string"), Key: []string{"id, region"},
 		PartitionBy: []string{"day(ts)", "bucket(16, id)", "truncate(4, name)", "region"},
 	}))
 	for _, text := range []string{
 		"", "DAYS(Ts), bucket(id, 16), truncate(name,4), identity(region)", `"region", date(ts) as d, bucket[16](id), trunc(4, name)`,
 	} {
-		equal(t, catalog.Definition{PartitionBy: strings.Split(text, ","), Key: []string{"REGION", "id"}}.Agrees(tbl), nil)
+		must.Equal(t, catalog.Definition{PartitionBy: strings.Split(text, ","), Key: []string{"REGION", "id"}}.Agrees(tbl), nil)
 	}
 	refused(t, catalog.Definition{PartitionBy: []string{"hour(ts)"}}.Agrees(tbl), "is partitioned by day(ts), bucket(16, id), truncate(4, name), region, but")
 	refused(t, catalog.Definition{Key: []string{"id"}}.Agrees(tbl), "has the key id, region")

@@ -16,11 +16,12 @@ import (
 
 	"github.com/ingest-dev/ingest/catalog"
 	"github.com/ingest-dev/ingest/storage"
+	"github.com/ingest-dev/ingest/test/must"
 	"github.com/ingest-dev/ingest/test/rig"
 )
 
 func send(method, url, body string, header ...string) (int, string) {
-	request := must(http.NewRequest(method, url, strings.NewReader(body)))
+	request := must.Get(http.NewRequest(method, url, strings.NewReader(body)))
 	for i := 0; i < len(header); i += 2 {
 		if request.Header.Set(header[i], header[i+1]); header[i] == "Host" {
 			request.Host = header[i+1]
@@ -31,22 +32,22 @@ func send(method, url, body string, header ...string) (int, string) {
 		return 0, err.Error()
 	}
 	defer func() { _ = response.Body.Close() }()
-	return response.StatusCode, string(must(io.ReadAll(response.Body)))
+	return response.StatusCode, string(must.Get(io.ReadAll(response.Body)))
 }
 
 func TestServedNamespacesNest(t *testing.T) {
 	ctx, engine := t.Context(), rig.Local(t).Engine()
 	for _, name := range []string{"a.b.c", "a.d", "e"} {
-		equal(t, engine.CreateNamespace(ctx, icecat.ToIdentifier(name), nil), nil)
+		must.Equal(t, engine.CreateNamespace(ctx, icecat.ToIdentifier(name), nil), nil)
 	}
-	equal(t, errors.Is(engine.CreateNamespace(ctx, table.Identifier{"e"}, nil), icecat.ErrNamespaceAlreadyExists), true)
-	equal(t, fmt.Sprint(must(engine.ListNamespaces(ctx, nil)), must(engine.ListNamespaces(ctx, table.Identifier{"a"}))), "[[a] [e]] [[a b] [a d]]")
-	equal(t, must(engine.CheckNamespaceExists(ctx, table.Identifier{"a", "b"})), true)
-	must(engine.UpdateNamespaceProperties(ctx, table.Identifier{"e"}, nil, iceberg.Properties{"owner": "me"}))
-	equal(t, must(engine.LoadNamespaceProperties(ctx, table.Identifier{"e"}))["owner"], "me")
-	says(t, engine.DropNamespace(ctx, table.Identifier{"a"}), "not empty")
-	equal(t, engine.DropNamespace(ctx, table.Identifier{"e"}), nil)
-	equal(t, must(engine.CheckNamespaceExists(ctx, table.Identifier{"e"})), false)
+	must.Equal(t, errors.Is(engine.CreateNamespace(ctx, table.Identifier{"e"}, nil), icecat.ErrNamespaceAlreadyExists), true)
+	must.Equal(t, fmt.Sprint(must.Get(engine.ListNamespaces(ctx, nil)), must.Get(engine.ListNamespaces(ctx, table.Identifier{"a"}))), "[[a] [e]] [[a b] [a d]]")
+	must.Equal(t, must.Get(engine.CheckNamespaceExists(ctx, table.Identifier{"a", "b"})), true)
+	must.Get(engine.UpdateNamespaceProperties(ctx, table.Identifier{"e"}, nil, iceberg.Properties{"owner": "me"}))
+	must.Equal(t, must.Get(engine.LoadNamespaceProperties(ctx, table.Identifier{"e"}))["owner"], "me")
+	must.Say(t, engine.DropNamespace(ctx, table.Identifier{"a"}), "not empty")
+	must.Equal(t, engine.DropNamespace(ctx, table.Identifier{"e"}), nil)
+	must.Equal(t, must.Get(engine.CheckNamespaceExists(ctx, table.Identifier{"e"})), false)
 }
 
 func TestAStagedCreateKeepsItsSpecId(t *testing.T) {
@@ -57,7 +58,7 @@ func TestAStagedCreateKeepsItsSpecId(t *testing.T) {
 		lake.Create(name, rig.LinesSchema, icecat.WithPartitionSpec(&spec), icecat.WithStagedUpdates(setting("staged", "yes")...),
 			icecat.WithProperties(iceberg.Properties{"format-version": fmt.Sprint(version)}))
 		metadata := lake.Append(name, rig.Lines(0, 3)).Metadata()
-		equal(t, fmt.Sprint(metadata.Version(), metadata.DefaultPartitionSpec(), len(metadata.Schemas()), metadata.Properties()["staged"]), fmt.Sprint(version, 0, 1, "yes"))
+		must.Equal(t, fmt.Sprint(metadata.Version(), metadata.DefaultPartitionSpec(), len(metadata.Schemas()), metadata.Properties()["staged"]), fmt.Sprint(version, 0, 1, "yes"))
 		lake.Audit(name, rig.Want{IDs: rig.IDs(0, 3)})
 	}
 }
@@ -67,17 +68,17 @@ func TestAPurgeSparesARenamedTable(t *testing.T) {
 	ctx, engine, renamed := t.Context(), lake.Engine(), table.Identifier{"db", "renamed"}
 	lake.Create("db.events", rig.LinesSchema)
 	lake.Append("db.events", rig.Lines(0, 3))
-	kept := must(engine.RenameTable(ctx, events, renamed))
-	equal(t, must(engine.CheckTableExists(ctx, events)), false)
+	kept := must.Get(engine.RenameTable(ctx, events, renamed))
+	must.Equal(t, must.Get(engine.CheckTableExists(ctx, events)), false)
 	lake.Create("db.events", rig.LinesSchema)
 	folder := storage.LocalPath(lake.Append("db.events", rig.Lines(3, 6)).Location())
 	_, err := engine.RenameTable(ctx, events, renamed)
-	says(t, err, "already exists")
+	must.Say(t, err, "already exists")
 
-	equal(t, engine.PurgeTable(ctx, events), nil)
-	equal(t, len(must(filepath.Glob(folder+"/*/*"))), 0)
-	must(engine.RegisterTable(ctx, events, kept.MetadataLocation()))
-	says(t, engine.PurgeTable(ctx, events), "shares the folder")
+	must.Equal(t, engine.PurgeTable(ctx, events), nil)
+	must.Equal(t, len(must.Get(filepath.Glob(folder+"/*/*"))), 0)
+	must.Get(engine.RegisterTable(ctx, events, kept.MetadataLocation()))
+	must.Say(t, engine.PurgeTable(ctx, events), "shares the folder")
 	lake.Audit("db.renamed", rig.Want{IDs: rig.IDs(0, 3)})
 }
 
@@ -122,10 +123,10 @@ func TestWithoutATokenWebPagesAreRefused(t *testing.T) {
 	url := rig.Serve(t, rig.Local(t).Config, "") + "/v1/namespaces"
 	for _, header := range [][]string{{"Origin", "http://page.example"}, {"Origin", "null"}, {"Host", "page.example:8181"}, {"Sec-Fetch-Site", "cross-site"}} {
 		status, _ := send("POST", url, `{"namespace":["x"]}`, header...)
-		equal(t, status, 403)
+		must.Equal(t, status, 403)
 	}
 	_, reply := send("GET", url, "", "Host", "localhost:8181")
-	equal(t, reply, `{"namespaces":[]}`+"\n")
+	must.Equal(t, reply, `{"namespaces":[]}`+"\n")
 }
 
 // exposed is a listener on loopback that claims to be on every interface.
@@ -134,7 +135,7 @@ type exposed struct{ net.Listener }
 func (exposed) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4zero, Port: 8181} }
 
 func TestServingOtherMachinesNeedsAToken(t *testing.T) {
-	listener := exposed{must(net.Listen("tcp", "127.0.0.1:0"))}
+	listener := exposed{must.Get(net.Listen("tcp", "127.0.0.1:0"))}
 	refused(t, catalog.Serve(t.Context(), rig.Open(t, rig.Local(t).Config), listener, ""), "needs a token")
 }
 
@@ -143,7 +144,7 @@ func TestTheServersKeysStayWithIt(t *testing.T) {
 	lake.Create("db.events", "id int")
 	_, config := send("GET", lake.Config.URI+"/v1/config", "")
 	_, tbl := send("GET", lake.Config.URI+"/v1/namespaces/db/tables/events", "")
-	equal(t, strings.Contains(config, lake.S3.URL) && strings.Contains(tbl, "table-uuid"), true)
-	equal(t, strings.Contains(config+tbl, rig.SecretKey) || strings.Contains(config+tbl, rig.AccessKey), false)
-	equal(t, catalog.Name(must(rig.Open(t, lake.Config).Load(t.Context(), events)).Identifier()), "db.events")
+	must.Equal(t, strings.Contains(config, lake.S3.URL) && strings.Contains(tbl, "table-uuid"), true)
+	must.Equal(t, strings.Contains(config+tbl, rig.SecretKey) || strings.Contains(config+tbl, rig.AccessKey), false)
+	must.Equal(t, catalog.Name(must.Get(rig.Open(t, lake.Config).Load(t.Context(), events)).Identifier()), "db.events")
 }
