@@ -17,6 +17,7 @@ import (
 
 	"github.com/ingest-dev/ingest/catalog"
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 )
 
 type fixture struct {
@@ -25,18 +26,11 @@ type fixture struct {
 	tbl *table.Table
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func newFixture(t *testing.T, props map[string]string) fixture {
-	cat := must(catalog.Open(t.Context(), catalog.Config{Warehouse: t.TempDir()}))
+	cat := must.Get(catalog.Open(t.Context(), catalog.Config{Warehouse: t.TempDir()}))
 	t.Cleanup(func() { _ = cat.Close() })
-	definition := catalog.Definition{Schema: must(catalog.ParseSchema("id long")), Properties: props}
-	return fixture{t, cat, must(cat.Create(t.Context(), catalog.Identifier("db", "t"), definition))}
+	definition := catalog.Definition{Schema: must.Get(catalog.ParseSchema("id long")), Properties: props}
+	return fixture{t, cat, must.Get(cat.Create(t.Context(), catalog.Identifier("db", "t"), definition))}
 }
 
 func (f fixture) ledger(branch, name string) *Ledger {
@@ -45,7 +39,7 @@ func (f fixture) ledger(branch, name string) *Ledger {
 
 func (f fixture) file(rows int64) iceberg.DataFile {
 	path := f.tbl.Location() + "/data/" + uuid.NewString() + ".parquet"
-	return must(iceberg.NewDataFileBuilder(f.tbl.Spec(), iceberg.EntryContentData, path, iceberg.ParquetFile, nil, nil, nil, rows, 100)).Build()
+	return must.Get(iceberg.NewDataFileBuilder(f.tbl.Spec(), iceberg.EntryContentData, path, iceberg.ParquetFile, nil, nil, nil, rows, 100)).Build()
 }
 
 // advance commits one file for the offsets from..to of a split.
@@ -60,16 +54,16 @@ func (f fixture) advance(l *Ledger, split string, from, to int64) (*Head, error)
 }
 
 func (f fixture) positions(l *Ledger) (stream.Positions, error) {
-	return l.Positions(f.Context(), must(l.branch.Load(f.Context())))
+	return l.Positions(f.Context(), must.Get(l.branch.Load(f.Context())))
 }
 
 // update changes the table as another engine would.
 func (f fixture) update(updates ...table.Update) {
-	must(f.cat.Commit(f.Context(), must(f.cat.Load(f.Context(), f.tbl.Identifier())), nil, updates))
+	must.Get(f.cat.Commit(f.Context(), must.Get(f.cat.Load(f.Context(), f.tbl.Identifier())), nil, updates))
 }
 
 func (f fixture) foreignAppend() *Head {
-	return must(NewBranch(f.cat, f.tbl, "main").Commit(f.Context(), func(context.Context, *Attempt) (*Change, error) {
+	return must.Get(NewBranch(f.cat, f.tbl, "main").Commit(f.Context(), func(context.Context, *Attempt) (*Change, error) {
 		return &Change{Add: []iceberg.DataFile{f.file(1)}}, nil
 	}))
 }
@@ -79,7 +73,7 @@ func (f fixture) rollBack(to *Head) {
 }
 
 func (f fixture) expireAllButHead() {
-	tbl := must(f.cat.Load(f.Context(), f.tbl.Identifier()))
+	tbl := must.Get(f.cat.Load(f.Context(), f.tbl.Identifier()))
 	var ids []int64
 	for _, s := range tbl.Metadata().Snapshots() {
 		if s.SnapshotID != tbl.CurrentSnapshot().SnapshotID {
@@ -90,7 +84,7 @@ func (f fixture) expireAllButHead() {
 }
 
 func (f fixture) reset(l *Ledger, reset Reset) {
-	moves := must(l.PlanReset(f.Context(), must(l.branch.Load(f.Context())), reset))
+	moves := must.Get(l.PlanReset(f.Context(), must.Get(l.branch.Load(f.Context())), reset))
 	if err := l.Reset(f.Context(), reset, moves); err != nil {
 		f.Fatal(err)
 	}
@@ -114,12 +108,12 @@ func (f fixture) wantStop(err error, words string) {
 func TestAMoveFromAStalePositionIsDisplaced(t *testing.T) {
 	f := newFixture(t, nil)
 	a, b := f.ledger("main", "n"), f.ledger("main", "n")
-	must(f.advance(a, "p", 0, 10))
+	must.Get(f.advance(a, "p", 0, 10))
 	if _, err := f.advance(b, "p", 0, 5); !errors.Is(err, stream.ErrDisplaced) {
 		t.Fatalf("got %v, want a displacement", err)
 	}
-	must(f.advance(b, "q", 0, 5))
-	must(f.advance(f.ledger("main", "other"), "p", 0, 3))
+	must.Get(f.advance(b, "q", 0, 5))
+	must.Get(f.advance(f.ledger("main", "other"), "p", 0, 3))
 	f.wantOffset(a, "p", 10)
 	f.wantOffset(a, "q", 5)
 }
@@ -131,7 +125,7 @@ func TestRacingWritersCommitEachRangeOnce(t *testing.T) {
 	for range 4 {
 		racers.Go(func() {
 			l := f.ledger("main", "n")
-			for at := int64(0); at < end; at = must(f.positions(l))["p"].Offset {
+			for at := int64(0); at < end; at = must.Get(f.positions(l))["p"].Offset {
 				if _, err := f.advance(l, "p", at, at+1); err != nil && !errors.Is(err, stream.ErrDisplaced) {
 					t.Error(err)
 					return
@@ -140,8 +134,8 @@ func TestRacingWritersCommitEachRangeOnce(t *testing.T) {
 		})
 	}
 	racers.Wait()
-	head := must(f.ledger("main", "n").branch.Load(t.Context()))
-	if files := must(head.Files(t.Context())); len(files) != end || head.Totals().Rows != end {
+	head := must.Get(f.ledger("main", "n").branch.Load(t.Context()))
+	if files := must.Get(head.Files(t.Context())); len(files) != end || head.Totals().Rows != end {
 		t.Fatalf("%d files and %d rows, want %d", len(files), head.Totals().Rows, end)
 	}
 }
@@ -149,13 +143,13 @@ func TestRacingWritersCommitEachRangeOnce(t *testing.T) {
 func TestPositionsOutliveExpiry(t *testing.T) {
 	f := newFixture(t, nil)
 	l := f.ledger("main", "n")
-	must(f.advance(l, "p", 0, 10))
+	must.Get(f.advance(l, "p", 0, 10))
 	for range 2 {
 		f.foreignAppend()
 		f.expireAllButHead()
 		f.wantOffset(l, "p", 10)
 	}
-	must(f.advance(l, "p", 10, 11))
+	must.Get(f.advance(l, "p", 10, 11))
 }
 
 func TestARollbackStopsUntilItIsSettled(t *testing.T) {
@@ -168,8 +162,8 @@ func TestARollbackStopsUntilItIsSettled(t *testing.T) {
 			t.Run(fmt.Sprint(name, "/skip=", skip), func(t *testing.T) {
 				f := newFixture(t, nil)
 				l := f.ledger("main", "n")
-				kept := must(f.advance(l, "p", 0, 5))
-				must(f.advance(l, "p", 5, 10))
+				kept := must.Get(f.advance(l, "p", 0, 5))
+				must.Get(f.advance(l, "p", 5, 10))
 				f.rollBack(kept)
 				after(f)
 				_, err := f.advance(l, "p", 10, 11)
@@ -184,25 +178,25 @@ func TestARollbackStopsUntilItIsSettled(t *testing.T) {
 func TestARollbackShowsThroughOneAppendAndExpiry(t *testing.T) {
 	f := newFixture(t, nil)
 	l := f.ledger("main", "n")
-	kept := must(f.advance(l, "p", 0, 5))
-	must(f.advance(l, "p", 5, 10))
+	kept := must.Get(f.advance(l, "p", 0, 5))
+	must.Get(f.advance(l, "p", 5, 10))
 	f.rollBack(kept)
 	f.foreignAppend()
 	f.expireAllButHead()
 	_, err := f.positions(l)
 	f.wantStop(err, "rolled back")
-	_, err = l.PlanReset(t.Context(), must(l.branch.Load(t.Context())), Reset{})
+	_, err = l.PlanReset(t.Context(), must.Get(l.branch.Load(t.Context())), Reset{})
 	f.wantStop(err, "expired")
 }
 
 func TestAForkAndAFastForwardStopAndThenGoOnExactly(t *testing.T) {
 	f := newFixture(t, nil)
 	main, fork := f.ledger("main", "n"), f.ledger("audit", "n")
-	must(f.advance(main, "p", 0, 5))
+	must.Get(f.advance(main, "p", 0, 5))
 	_, err := f.advance(fork, "p", 0, 5)
 	f.wantStop(err, "forked")
 	f.reset(fork, Reset{})
-	f.rollBack(must(f.advance(fork, "p", 5, 8)))
+	f.rollBack(must.Get(f.advance(fork, "p", 5, 8)))
 	_, err = f.positions(main)
 	f.wantStop(err, "fast-forwarded")
 	f.reset(main, Reset{})
@@ -225,12 +219,12 @@ func TestManyPositionsMoveToFilesAndBackAfterARollback(t *testing.T) {
 			}
 			moves = append(moves, m)
 		}
-		head := must(l.Commit(t.Context(), Entry{Checkpoint: stream.Checkpoint{Moves: moves}}))
+		head := must.Get(l.Commit(t.Context(), Entry{Checkpoint: stream.Checkpoint{Moves: moves}}))
 		model.Apply(moves)
 		if size := len(head.Table.Properties()[l.key()]); size > inlineLimit+1000 {
 			t.Fatalf("the property has %d bytes", size)
 		}
-		if !maps.Equal(must(f.positions(f.ledger("main", "n"))), model) {
+		if !maps.Equal(must.Get(f.positions(f.ledger("main", "n"))), model) {
 			t.Fatalf("round %d: the stored positions differ from the model", round)
 		}
 		if round == 20 {
@@ -239,7 +233,7 @@ func TestManyPositionsMoveToFilesAndBackAfterARollback(t *testing.T) {
 	}
 	f.rollBack(kept)
 	f.reset(l, Reset{})
-	if !maps.Equal(must(f.positions(f.ledger("main", "n"))), then) {
+	if !maps.Equal(must.Get(f.positions(f.ledger("main", "n"))), then) {
 		t.Fatal("the reset did not restore the positions of the surviving snapshot")
 	}
 }
@@ -248,10 +242,10 @@ func TestANewerFormatIsRefusedWithNothingChanged(t *testing.T) {
 	f := newFixture(t, nil)
 	l := f.ledger("main", "n")
 	f.update(table.NewSetPropertiesUpdate(iceberg.Properties{l.key(): `{"version":2,"positions":[1]}`}))
-	before := must(l.branch.Load(t.Context()))
+	before := must.Get(l.branch.Load(t.Context()))
 	_, err := f.advance(l, "p", 0, 1)
 	f.wantStop(err, "Upgrade ingest")
-	if must(l.branch.Load(t.Context())).Table.MetadataLocation() != before.Table.MetadataLocation() {
+	if must.Get(l.branch.Load(t.Context())).Table.MetadataLocation() != before.Table.MetadataLocation() {
 		t.Fatal("the table was changed")
 	}
 }
@@ -268,12 +262,12 @@ func TestManifestsStayFewAndKeepSequenceNumbersAndRowIDs(t *testing.T) {
 	l := f.ledger("main", "n")
 	sequences, firstRows := map[string]int64{}, map[string]int64{}
 	for i := range int64(70) {
-		head := must(f.advance(l, "p", 2*i, 2*i+2))
-		if n := len(must(head.Manifests(t.Context()))); n > mergeFanIn+5 {
+		head := must.Get(f.advance(l, "p", 2*i, 2*i+2))
+		if n := len(must.Get(head.Manifests(t.Context()))); n > mergeFanIn+5 {
 			t.Fatalf("%d manifests after %d commits", n, i+1)
 		}
-		fresh := must(f.ledger("main", "n").branch.Load(t.Context()))
-		for _, entry := range must(fresh.Files(t.Context())) {
+		fresh := must.Get(f.ledger("main", "n").branch.Load(t.Context()))
+		for _, entry := range must.Get(fresh.Files(t.Context())) {
 			path := entry.DataFile().FilePath()
 			if _, seen := sequences[path]; !seen {
 				sequences[path], firstRows[path] = i+1, *entry.DataFile().FirstRowID()
@@ -290,12 +284,12 @@ func TestManifestsStayFewAndKeepSequenceNumbersAndRowIDs(t *testing.T) {
 
 func TestRemovingAFileThatIsGoneFails(t *testing.T) {
 	f := newFixture(t, nil)
-	file := must(f.foreignAppend().Files(t.Context()))[0].DataFile()
+	file := must.Get(f.foreignAppend().Files(t.Context()))[0].DataFile()
 	remove := func(context.Context, *Attempt) (*Change, error) {
 		return &Change{Remove: []iceberg.DataFile{file}}, nil
 	}
 	branch := NewBranch(f.cat, f.tbl, "main")
-	if head := must(branch.Commit(t.Context(), remove)); head.Totals() != (Totals{}) || head.Snapshot.Summary.Operation != table.OpDelete {
+	if head := must.Get(branch.Commit(t.Context(), remove)); head.Totals() != (Totals{}) || head.Snapshot.Summary.Operation != table.OpDelete {
 		t.Fatalf("after the removal: %+v, %s", head.Totals(), head.Snapshot.Summary.Operation)
 	}
 	if _, err := branch.Commit(t.Context(), remove); !errors.Is(err, ErrNotLive) {
@@ -306,7 +300,7 @@ func TestRemovingAFileThatIsGoneFails(t *testing.T) {
 func TestACommitKeepsItsBranchsRetention(t *testing.T) {
 	f := newFixture(t, nil)
 	f.update(table.NewSetSnapshotRefUpdate("audit", f.foreignAppend().Snapshot.SnapshotID, table.BranchRef, 7000, 8000, 9))
-	ref := must(f.advance(f.ledger("audit", "n"), "p", 0, 1)).ref
+	ref := must.Get(f.advance(f.ledger("audit", "n"), "p", 0, 1)).ref
 	if orZero(ref.MaxRefAgeMs) != 7000 || orZero(ref.MaxSnapshotAgeMs) != 8000 || orZero(ref.MinSnapshotsToKeep) != 9 {
 		t.Fatalf("the ref became %+v", ref)
 	}
@@ -314,7 +308,7 @@ func TestACommitKeepsItsBranchsRetention(t *testing.T) {
 
 func TestAForkOfExpiredHistoryGoesOnFromMain(t *testing.T) {
 	f := newFixture(t, nil)
-	must(f.advance(f.ledger("main", "n"), "p", 0, 5))
+	must.Get(f.advance(f.ledger("main", "n"), "p", 0, 5))
 	f.foreignAppend()
 	f.expireAllButHead()
 	fork := f.ledger("audit", "n")
@@ -347,7 +341,7 @@ func TestSplitNamesKeepTheirBytes(t *testing.T) {
 	l := f.ledger("main", "n")
 	names := []string{"/in/caf\xe9.csv", "/in/caf\xe8.csv", "/in/caf\uFFFD.csv", `"/in/caf\xe9.csv"`}
 	for i, name := range names {
-		must(f.advance(l, name, 0, int64(i+1)))
+		must.Get(f.advance(l, name, 0, int64(i+1)))
 	}
 	for i, name := range names {
 		f.wantOffset(l, name, int64(i+1))
@@ -357,9 +351,9 @@ func TestSplitNamesKeepTheirBytes(t *testing.T) {
 func TestFilesGetRowIDsWhenTheTableIsUpgradedMidRun(t *testing.T) {
 	f := newFixture(t, nil)
 	l := f.ledger("main", "n")
-	must(must(f.advance(l, "p", 0, 5)).Files(t.Context()))
+	must.Get(must.Get(f.advance(l, "p", 0, 5)).Files(t.Context()))
 	f.update(table.NewUpgradeFormatVersionUpdate(3))
-	for _, entry := range must(must(f.advance(l, "p", 5, 8)).Files(t.Context())) {
+	for _, entry := range must.Get(must.Get(f.advance(l, "p", 5, 8)).Files(t.Context())) {
 		if entry.DataFile().FirstRowID() == nil {
 			t.Errorf("the file of %d rows has no row ids", entry.DataFile().Count())
 		}
