@@ -12,18 +12,12 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/ingest-dev/ingest/internal/render"
+	"github.com/ingest-dev/ingest/test/must"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func connect(t *testing.T) (*DB, *Conn) {
-	db := must(Open(t.Context(), Options{Threads: 1}))
-	conn := must(db.Connect(t.Context()))
+	db := must.Get(Open(t.Context(), Options{Threads: 1}))
+	conn := must.Get(db.Connect(t.Context()))
 	t.Cleanup(func() {
 		if err := errors.Join(conn.Close(), db.Close()); err != nil {
 			t.Error(err)
@@ -72,10 +66,10 @@ func TestResultTypesMapToIcebergOrAreRefusedByName(t *testing.T) {
 		var got string
 		if schema, err := conn.Describe(text); err != nil {
 			got = err.Error()
-		} else if rows, err := lines(t.Context(), must(conn.Select(text, schema))); BadValue(err) {
+		} else if rows, err := lines(t.Context(), must.Get(conn.Select(text, schema))); BadValue(err) {
 			got = "bad value"
 		} else {
-			got = schema.Field(0).Type.String() + " " + strings.TrimPrefix(must(rows, err)[0], `{"x":`)
+			got = schema.Field(0).Type.String() + " " + strings.TrimPrefix(must.Get(rows, err)[0], `{"x":`)
 		}
 		if !strings.HasPrefix(got, want) {
 			t.Errorf("%s: got %s, want %s", expression, got, want)
@@ -90,7 +84,7 @@ func TestShowTakesAnyStatement(t *testing.T) {
 		"DESCRIBE SELECT 1 AS a":                            `"column_type":"INTEGER"`,
 		"EXPLAIN SELECT 1":                                  "physical_plan",
 	} {
-		if got := must(lines(t.Context(), must(conn.Show(text))))[0]; !strings.Contains(got, want) {
+		if got := must.Get(lines(t.Context(), must.Get(conn.Show(text))))[0]; !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
 	}
@@ -108,9 +102,9 @@ const everyType = `SELECT i, i % 2 = 0 AS b, i::INT AS n, i::FLOAT AS f, (i / 4)
 func TestEveryTypeSurvivesTablesAndScans(t *testing.T) {
 	db, conn := connect(t)
 	ctx := t.Context()
-	schema := must(conn.Describe(everyType))
-	want := must(lines(ctx, must(conn.Select(everyType, schema))))
-	source := must(conn.Select(everyType, schema))
+	schema := must.Get(conn.Describe(everyType))
+	want := must.Get(lines(ctx, must.Get(conn.Select(everyType, schema))))
+	source := must.Get(conn.Select(everyType, schema))
 	defer source.Close()
 	var parts []arrow.RecordBatch
 	if err := source.Run(ctx, func(rows arrow.RecordBatch) error {
@@ -120,18 +114,18 @@ func TestEveryTypeSurvivesTablesAndScans(t *testing.T) {
 	}); err != nil {
 		t.Fatal(err)
 	}
-	appender := must(conn.CreateTable(ctx, "copied", schema))
+	appender := must.Get(conn.CreateTable(ctx, "copied", schema))
 	for _, part := range parts {
 		if err := errors.Join(appender.Append(part), appender.Flush()); err != nil {
 			t.Fatal(err)
 		}
 	}
-	must(conn.ExecContext(ctx, "CREATE VIEW scanned AS "+must(db.Function(ctx, schema, scanOf(parts)))))
+	must.Get(conn.ExecContext(ctx, "CREATE VIEW scanned AS "+must.Get(db.Function(ctx, schema, scanOf(parts)))))
 	for _, from := range []string{"copied", "scanned"} {
-		if got := must(lines(ctx, must(conn.Select("FROM "+from, schema)))); !slices.Equal(got, want) {
+		if got := must.Get(lines(ctx, must.Get(conn.Select("FROM "+from, schema)))); !slices.Equal(got, want) {
 			t.Errorf("%s differs: %d rows of %d", from, len(got), len(want))
 		}
-		got := must(lines(ctx, must(conn.Show("SELECT count(*) AS n, (SELECT count(*) FROM "+from+") AS total FROM "+from+" a JOIN "+from+" b USING (u) WHERE a.i < 10"))))
+		got := must.Get(lines(ctx, must.Get(conn.Show("SELECT count(*) AS n, (SELECT count(*) FROM "+from+") AS total FROM "+from+" a JOIN "+from+" b USING (u) WHERE a.i < 10"))))
 		if got[0] != `{"n":8,"total":5003}` {
 			t.Errorf("a self-join of %s gives %s", from, got)
 		}
@@ -159,7 +153,7 @@ func scanOf(parts []arrow.RecordBatch) Scan {
 
 func TestFixedColumnsComeBackFixed(t *testing.T) {
 	_, conn := connect(t)
-	q := must(conn.Select("SELECT 'ab'::BLOB", iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "x", Type: iceberg.FixedTypeOf(2)})))
+	q := must.Get(conn.Select("SELECT 'ab'::BLOB", iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "x", Type: iceberg.FixedTypeOf(2)})))
 	defer q.Close()
 	var got string
 	err := q.Run(t.Context(), func(rows arrow.RecordBatch) error {
@@ -173,7 +167,7 @@ func TestFixedColumnsComeBackFixed(t *testing.T) {
 
 func TestAFailureLateInAResultIsReported(t *testing.T) {
 	_, conn := connect(t)
-	q := must(conn.Show("SELECT CASE WHEN i < 3000000 THEN i ELSE error('late') END FROM range(3000001) r(i)"))
+	q := must.Get(conn.Show("SELECT CASE WHEN i < 3000000 THEN i ELSE error('late') END FROM range(3000001) r(i)"))
 	defer q.Close()
 	if err := q.Run(t.Context(), func(arrow.RecordBatch) error { return nil }); !BadValue(err) {
 		t.Errorf("got %v", err)
@@ -184,7 +178,7 @@ func TestCancellingInterruptsAQuery(t *testing.T) {
 	_, conn := connect(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	q := must(conn.Show("FROM range(1000000000000)"))
+	q := must.Get(conn.Show("FROM range(1000000000000)"))
 	defer q.Close()
 	if err := q.Run(ctx, func(arrow.RecordBatch) error { cancel(); return nil }); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
@@ -193,7 +187,7 @@ func TestCancellingInterruptsAQuery(t *testing.T) {
 
 func TestStatementsEndOnlyAtRealSemicolons(t *testing.T) {
 	_, conn := connect(t)
-	got := must(conn.Statements("CREATE MACRO m() AS ';' /* ; */;; SELECT 1 -- a; b\n + 2; -- the; end"))
+	got := must.Get(conn.Statements("CREATE MACRO m() AS ';' /* ; */;; SELECT 1 -- a; b\n + 2; -- the; end"))
 	if want := []string{"CREATE MACRO m() AS ';' /* ; */", "SELECT 1 -- a; b\n + 2"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
