@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 )
 
 var orders = Info{Source: "orders.jsonl", Sink: "shop.orders", Interval: time.Second, Workers: 2}
@@ -30,13 +31,6 @@ func watched(t *testing.T, opts Options, test func(t *testing.T, m *Monitor, log
 			return strings.ReplaceAll(out.String(), "2000-01-01T", "")
 		})
 	})
-}
-
-func equal[T comparable](t *testing.T, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("got  %#v\nwant %#v", got, want)
-	}
 }
 
 func contains(t *testing.T, text string, parts ...string) {
@@ -64,7 +58,7 @@ func TestRedactHidesSecretsAndEscapesControls(t *testing.T) {
 		"\x1b]0;title\a\r\u009b\u202e\xff\x7f!": `\x1b]0;title\a\r\u009b\u202e\xff\x7f!`,
 		"Éowyn 指輪\n\tnext":                      "Éowyn 指輪\n\tnext",
 	} {
-		equal(t, r.clean(text), want)
+		must.Equal(t, r.clean(text), want)
 	}
 }
 
@@ -74,7 +68,7 @@ func TestNoPartOfALogRecordShowsASecret(t *testing.T) {
 			slog.With("bound", "hunter2").WithGroup("g").Error("sent hunter2", "error", errors.New("bad hunter2"),
 				"list", []string{"hunter2"}, "bytes", []byte("hunter2"), slog.Group("inner", "key", "hunter2"),
 				"url", &url.URL{Scheme: "http", Host: "h", User: url.UserPassword("bob", "other")})
-			equal(t, strings.Count(logged(), hidden), 7)
+			must.Equal(t, strings.Count(logged(), hidden), 7)
 		})
 	}
 }
@@ -84,11 +78,11 @@ func TestPlainLines(t *testing.T) {
 		slog.Debug("unseen")
 		slog.Info("reading a")
 		slog.Warn("failed\nerror: forged", "in", time.Second, "error", errors.New("no\nway"))
-		equal(t, logged(), "00:00:00Z reading a\n00:00:00Z warning: failed\n  error: forged in=1s error=\"no\\nway\"\n")
+		must.Equal(t, logged(), "00:00:00Z reading a\n00:00:00Z warning: failed\n  error: forged in=1s error=\"no\\nway\"\n")
 	})
 	watched(t, Options{Verbose: true}, func(t *testing.T, _ *Monitor, logged func() string) {
 		slog.Debug("seen")
-		equal(t, logged(), "00:00:00Z debug: seen\n")
+		must.Equal(t, logged(), "00:00:00Z debug: seen\n")
 	})
 }
 
@@ -99,7 +93,7 @@ func TestProgressIsLoggedOnlyWhenThereIsSome(t *testing.T) {
 		p.Backlog(stream.Backlog{Left: 7, Unit: "records"})
 		p.Rejected([]stream.Reject{{Reason: "old"}, {Reason: "new"}})
 		time.Sleep(10 * progressEvery)
-		equal(t, logged(), "00:00:30Z progress sink=shop.orders rows=600 committed=0 rows_per_second=20 checkpoints=0 lag_records=7\n"+
+		must.Equal(t, logged(), "00:00:30Z progress sink=shop.orders rows=600 committed=0 rows_per_second=20 checkpoints=0 lag_records=7\n"+
 			"00:00:30Z warning: records were rejected sink=shop.orders count=2 latest=new\n")
 	})
 }
@@ -119,7 +113,7 @@ func load(m *Monitor) {
 func TestSummaryGivesWhatWasCommittedAndTheFirstReasons(t *testing.T) {
 	watched(t, Options{}, func(t *testing.T, m *Monitor, logged func() string) {
 		load(m)
-		equal(t, logged(), "00:00:02Z wrote 3,000 rows to shop.orders (2s, 5.0 MB read, 1.5k rows/s, 1 checkpoint)\n"+
+		must.Equal(t, logged(), "00:00:02Z wrote 3,000 rows to shop.orders (2s, 5.0 MB read, 1.5k rows/s, 1 checkpoint)\n"+
 			"00:00:02Z warning: rejected 3 records, kept in shop.orders_rejects\n  a line 3: no id\n  b offset 9: \\x1b[2J\n")
 	})
 }
@@ -132,10 +126,10 @@ func TestSummaryInJSONHasFields(t *testing.T) {
 			Rows, Bytes, Rejects int
 		}
 		for line := range strings.Lines(logged()) {
-			equal(t, json.Unmarshal([]byte(line), &last), nil)
+			must.Equal(t, json.Unmarshal([]byte(line), &last), nil)
 		}
-		equal(t, last.Level+" "+last.Msg, "INFO summary")
-		equal(t, [3]int{last.Rows, last.Bytes, last.Rejects}, [3]int{3000, 5_000_000, 3})
+		must.Equal(t, last.Level+" "+last.Msg, "INFO summary")
+		must.Equal(t, [3]int{last.Rows, last.Bytes, last.Rejects}, [3]int{3000, 5_000_000, 3})
 	})
 }
 
@@ -143,26 +137,26 @@ func TestNoSummaryOfARunThatNeverStarted(t *testing.T) {
 	watched(t, Options{}, func(t *testing.T, m *Monitor, logged func() string) {
 		m.Pipeline(orders)
 		m.Close()
-		equal(t, logged(), "")
+		must.Equal(t, logged(), "")
 	})
 }
 
 func TestStatusLineSumsThePipelines(t *testing.T) {
 	watched(t, Options{}, func(t *testing.T, m *Monitor, _ func() string) {
 		a, b := m.Pipeline(orders), m.Pipeline(Info{Sink: "other"})
-		equal(t, statusLine(m.statuses()), "")
+		must.Equal(t, statusLine(m.statuses()), "")
 		for _, p := range []*Pipeline{a, b} {
 			p.Ready()
 			p.Written(1500)
 			p.Backlog(stream.Backlog{Left: 25, Unit: "records"})
 		}
 		time.Sleep(2 * time.Second)
-		equal(t, statusLine(m.statuses()), "3,000 rows · 1.5k rows/s · 50 records behind · no commit yet")
+		must.Equal(t, statusLine(m.statuses()), "3,000 rows · 1.5k rows/s · 50 records behind · no commit yet")
 
 		a.Backlog(stream.Backlog{Left: 25, Total: 200, Unit: "records"})
 		a.Committed(Checkpoint{})
 		time.Sleep(20 * time.Second)
-		equal(t, statusLine(m.statuses()), "████████████░░░░ 75% · 3,000 rows · 0 rows/s · last commit 20s ago")
+		must.Equal(t, statusLine(m.statuses()), "████████████░░░░ 75% · 3,000 rows · 0 rows/s · last commit 20s ago")
 	})
 }
 
@@ -183,7 +177,7 @@ func TestStatusLineStaysBelowLogsAndOutput(t *testing.T) {
 
 	m.console.show("████ 12 rows")
 	log.Info("one")
-	equal(t, screen(out.String()), "one\n████ 12")
+	must.Equal(t, screen(out.String()), "one\n████ 12")
 
 	m.Pause(func() {
 		m.console.show("ignored")
@@ -191,8 +185,8 @@ func TestStatusLineStaysBelowLogsAndOutput(t *testing.T) {
 		out.WriteString("data\n")
 	})
 	m.console.show("again")
-	equal(t, screen(out.String()), "one\ntwo\ndata\nagain")
+	must.Equal(t, screen(out.String()), "one\ntwo\ndata\nagain")
 
 	m.console.show("")
-	equal(t, screen(out.String()), "one\ntwo\ndata\n")
+	must.Equal(t, screen(out.String()), "one\ntwo\ndata\n")
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 )
 
 func get(h http.Handler, path string) *httptest.ResponseRecorder {
@@ -25,19 +26,19 @@ func get(h http.Handler, path string) *httptest.ResponseRecorder {
 
 func fetchReport(t *testing.T, h http.Handler, query string) (r report) {
 	t.Helper()
-	equal(t, json.Unmarshal(get(h, "/status.json"+query).Body.Bytes(), &r), nil)
+	must.Equal(t, json.Unmarshal(get(h, "/status.json"+query).Body.Bytes(), &r), nil)
 	return r
 }
 
 func TestReadyOnceEveryPipelineIs(t *testing.T) {
 	watched(t, Options{}, func(t *testing.T, m *Monitor, _ func() string) {
 		h := m.handler(true)
-		equal(t, get(h, "/readyz").Code, 503)
+		must.Equal(t, get(h, "/readyz").Code, 503)
 		a, b := m.Pipeline(orders), m.Pipeline(Info{Sink: "other"})
 		a.Ready()
-		equal(t, get(h, "/readyz").Body.String(), "other: starting\n")
+		must.Equal(t, get(h, "/readyz").Body.String(), "other: starting\n")
 		b.Ready()
-		equal(t, get(h, "/readyz").Code, 200)
+		must.Equal(t, get(h, "/readyz").Code, 200)
 	})
 }
 
@@ -46,19 +47,19 @@ func TestUnhealthyOnlyWhileDataWaitsAndNothingLands(t *testing.T) {
 		h, p := m.handler(true), m.Pipeline(orders)
 		p.Ready()
 		time.Sleep(time.Hour)
-		equal(t, get(h, "/healthz").Code, 200)
+		must.Equal(t, get(h, "/healthz").Code, 200)
 
 		p.Waiting(time.Now())
 		time.Sleep(leastPatience)
-		equal(t, get(h, "/healthz").Code, 200)
+		must.Equal(t, get(h, "/healthz").Code, 200)
 		time.Sleep(5 * time.Second)
-		equal(t, get(h, "/healthz").Code, 503)
+		must.Equal(t, get(h, "/healthz").Code, 503)
 		contains(t, get(h, "/healthz").Body.String(), "shop.orders", "35s")
 		contains(t, statusLine(m.statuses()), "STALLED for 35s")
-		equal(t, strings.Count(logged(), "commits are not landing"), 1)
+		must.Equal(t, strings.Count(logged(), "commits are not landing"), 1)
 
 		p.Committed(Checkpoint{})
-		equal(t, get(h, "/healthz").Code, 200)
+		must.Equal(t, get(h, "/healthz").Code, 200)
 		time.Sleep(time.Second)
 		contains(t, logged(), "commits are landing again")
 	})
@@ -68,8 +69,8 @@ func TestALongIntervalIsNotAStall(t *testing.T) {
 	watched(t, Options{}, func(t *testing.T, m *Monitor, _ func() string) {
 		m.Pipeline(Info{Interval: time.Hour}).Waiting(time.Now())
 		time.Sleep(2 * time.Hour)
-		equal(t, get(m.handler(true), "/healthz").Code, 200)
-		equal(t, len(m.all()[0].history(false).Points), keptSamples)
+		must.Equal(t, get(m.handler(true), "/healthz").Code, 200)
+		must.Equal(t, len(m.all()[0].history(false).Points), keptSamples)
 	})
 }
 
@@ -102,7 +103,7 @@ func TestMetricsGiveWhatWasReportedAndOmitTheUnknown(t *testing.T) {
 			"ingest_commit_duration_seconds_sum{} 1\n", "ingest_valid_through_timestamp_seconds{} 1500\n",
 			"ingest_table_needs_upkeep{} 1\n", `ingest_upkeep_failures_total{,task="compact"} 1`, `ingest_ready{sink="u",source="f"} 0`)
 		for _, unknown := range []string{"lag_records", "last_commit_age_seconds", "watermark_timestamp_seconds", "table_rows"} {
-			equal(t, strings.Contains(text, unknown+`{sink="u"`), false)
+			must.Equal(t, strings.Contains(text, unknown+`{sink="u"`), false)
 		}
 	})
 }
@@ -112,9 +113,9 @@ func TestTheManualAndTheAlertsNameRealMetrics(t *testing.T) {
 		busy(m)
 		metrics := get(m.handler(true), "/metrics").Body.String()
 		manual, err := os.ReadFile("../docs/monitoring.md")
-		equal(t, err, nil)
+		must.Equal(t, err, nil)
 		alerts, err := os.ReadFile("../docker/alerts.yml")
-		equal(t, err, nil)
+		must.Equal(t, err, nil)
 		contains(t, metrics, regexp.MustCompile(`\bingest_\w+`).FindAllString(string(manual)+string(alerts), -1)...)
 		for _, match := range regexp.MustCompile(`# TYPE (ingest_\w+)`).FindAllStringSubmatch(metrics, -1) {
 			contains(t, string(manual), "`"+match[1]+"`")
@@ -125,14 +126,14 @@ func TestTheManualAndTheAlertsNameRealMetrics(t *testing.T) {
 func TestReportGivesRatesAndTheLoadOfEachStage(t *testing.T) {
 	watched(t, Options{}, func(t *testing.T, m *Monitor, _ func() string) {
 		h := m.handler(true)
-		equal(t, len(fetchReport(t, h, "").Pipelines), 0)
+		must.Equal(t, len(fetchReport(t, h, "").Pipelines), 0)
 		busy(m)
 		r := fetchReport(t, h, "?pipeline=nonsense")
 		s := r.Pipelines[0]
-		equal(t, [4]float64{s.ByteRate, s.WriteRate, s.Load["write"], s.Load["blocked"]}, [4]float64{50, 5, 0.25, 1})
-		equal(t, r.Watermark, "12000-01-01 00:00:00")
-		equal(t, r.History.Checkpoints[0].Rows, 8)
-		equal(t, fetchReport(t, h, "?pipeline=99").Chosen, 1)
+		must.Equal(t, [4]float64{s.ByteRate, s.WriteRate, s.Load["write"], s.Load["blocked"]}, [4]float64{50, 5, 0.25, 1})
+		must.Equal(t, r.Watermark, "12000-01-01 00:00:00")
+		must.Equal(t, r.History.Checkpoints[0].Rows, 8)
+		must.Equal(t, fetchReport(t, h, "?pipeline=99").Chosen, 1)
 	})
 }
 
@@ -145,10 +146,10 @@ func TestRejectedRecordsAreRedactedCutAndShownOnlyOnLoopback(t *testing.T) {
 		}
 		clear(raw)
 		rejects := fetchReport(t, m.handler(true), "").History.Rejects
-		equal(t, len(rejects), keptEvents)
+		must.Equal(t, len(rejects), keptEvents)
 		latest := rejects[keptEvents-1]
-		equal(t, latest, rejectEvent{At: latest.At, Offset: 99, Reason: "not ***", Record: start + "***x…"})
-		equal(t, fetchReport(t, m.handler(false), "").History.Rejects[0].Record, "")
+		must.Equal(t, latest, rejectEvent{At: latest.At, Offset: 99, Reason: "not ***", Record: start + "***x…"})
+		must.Equal(t, fetchReport(t, m.handler(false), "").History.Rejects[0].Record, "")
 	})
 }
 
@@ -170,7 +171,7 @@ func TestServeOnLoopbackRefusesForeignNamesAndWrites(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		equal(t, response.Body.Close(), nil)
+		must.Equal(t, response.Body.Close(), nil)
 		return response.StatusCode, response.Header.Get("Content-Security-Policy")
 	}
 	for host, want := range map[string]int{
@@ -178,18 +179,18 @@ func TestServeOnLoopbackRefusesForeignNamesAndWrites(t *testing.T) {
 		"site.example": 403, "localhost.site.example:1": 403, "127.0.0.1.site.example": 403,
 	} {
 		code, policy := ask(http.MethodGet, host)
-		equal(t, code, want)
+		must.Equal(t, code, want)
 		contains(t, policy, "default-src 'none'")
 	}
 	code, _ := ask(http.MethodPost, "localhost")
-	equal(t, code, 405)
+	must.Equal(t, code, 405)
 
 	cancel()
-	equal(t, <-served, nil)
+	must.Equal(t, <-served, nil)
 }
 
 func TestAnyNameReachesAServerOnAnotherAddress(t *testing.T) {
 	watched(t, Options{}, func(t *testing.T, m *Monitor, _ func() string) {
-		equal(t, get(m.handler(false), ".site.example/healthz").Code, 200)
+		must.Equal(t, get(m.handler(false), ".site.example/healthz").Code, 200)
 	})
 }
