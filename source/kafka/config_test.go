@@ -26,6 +26,7 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 )
 
 func TestTopicsAreNamesOrAPattern(t *testing.T) {
@@ -41,7 +42,7 @@ func TestTopicsAreNamesOrAPattern(t *testing.T) {
 		"*":                  "db.orders dbxorders orders orders-eu refunds",
 		"^orders(-[a-z]+)?$": "orders orders-eu",
 	} {
-		c := must(Parse("KAFKA://one:1,two/"+topics, nil))
+		c := must.Get(Parse("KAFKA://one:1,two/"+topics, nil))
 		got := slices.DeleteFunc(slices.Clone(all), func(topic string) bool { return !c.reads(topic) })
 		if strings.Join(got, " ") != want {
 			t.Errorf("%s reads %v, want %s", topics, got, want)
@@ -142,11 +143,11 @@ func TestBearerTokensAreFetchedAndRenewed(t *testing.T) {
 
 // selfSigned is a certificate that is its own authority.
 func selfSigned(addresses ...net.IP) (*x509.Certificate, *ecdsa.PrivateKey) {
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	key := must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{
 		SerialNumber: big.NewInt(1), NotAfter: time.Now().Add(time.Hour), IPAddresses: addresses, IsCA: true, BasicConstraintsValid: true,
 	}
-	return must(x509.ParseCertificate(must(x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key)))), key
+	return must.Get(x509.ParseCertificate(must.Get(x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key)))), key
 }
 
 func TestClientCertificatesInEveryFormat(t *testing.T) {
@@ -157,14 +158,14 @@ func TestClientCertificatesInEveryFormat(t *testing.T) {
 		ClientAuth:   tls.RequireAndVerifyClientCert, ClientCAs: poolOf([]*x509.Certificate{client}),
 	}))
 	authority, chain := pemOf("CERTIFICATE", server.Raw), pemOf("CERTIFICATE", client.Raw)
-	plainKey := pemOf("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key)))
-	lockedKey := pemOf("ENCRYPTED PRIVATE KEY", must(pkcs8.MarshalPrivateKey(key, []byte("open"), nil)))
+	plainKey := pemOf("PRIVATE KEY", must.Get(x509.MarshalPKCS8PrivateKey(key)))
+	lockedKey := pemOf("ENCRYPTED PRIVATE KEY", must.Get(pkcs8.MarshalPrivateKey(key, []byte("open"), nil)))
 	oneLine := func(text []byte) string { return strings.ReplaceAll(string(text), "\n", " ") }
 	store, jks := keystore.New(), new(bytes.Buffer)
 	check(t, errors.Join(
 		store.SetTrustedCertificateEntry("authority", keystore.TrustedCertificateEntry{Certificate: keystore.Certificate{Type: "X509", Content: server.Raw}}),
 		store.SetPrivateKeyEntry("own", keystore.PrivateKeyEntry{
-			PrivateKey: must(x509.MarshalPKCS8PrivateKey(key)), CertificateChain: []keystore.Certificate{{Type: "X509", Content: client.Raw}},
+			PrivateKey: must.Get(x509.MarshalPKCS8PrivateKey(key)), CertificateChain: []keystore.Certificate{{Type: "X509", Content: client.Raw}},
 		}, []byte("for the key")),
 		store.Store(jks, []byte("changeit"))))
 	for _, props := range [][]string{
@@ -176,8 +177,8 @@ func TestClientCertificatesInEveryFormat(t *testing.T) {
 		{"ssl.truststore.location=" + file(t, authority), "ssl.keystore.type=PEM", "ssl.keystore.location=" + file(t, slices.Concat(lockedKey, chain)), "ssl.key.password=open"},
 		{"ssl.truststore.certificates=" + oneLine(authority), "ssl.keystore.certificate.chain=" + oneLine(chain), "ssl.keystore.key=" + oneLine(plainKey)},
 		{
-			"ssl.truststore.location=" + file(t, must(pkcs12.Modern.EncodeTrustStore([]*x509.Certificate{server}, "trust"))), "ssl.truststore.password=trust",
-			"ssl.keystore.location=" + file(t, must(pkcs12.Modern.Encode(key, client, nil, "own"))), "ssl.keystore.password=own",
+			"ssl.truststore.location=" + file(t, must.Get(pkcs12.Modern.EncodeTrustStore([]*x509.Certificate{server}, "trust"))), "ssl.truststore.password=trust",
+			"ssl.keystore.location=" + file(t, must.Get(pkcs12.Modern.Encode(key, client, nil, "own"))), "ssl.keystore.password=own",
 		},
 	} {
 		check(t, b.greet(append(props, "security.protocol=SSL")...))

@@ -16,14 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -57,7 +51,7 @@ type broker struct {
 
 func newBroker(t *testing.T, opts ...kfake.Opt) *broker {
 	t.Parallel()
-	c := must(kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(2)}, opts...)...))
+	c := must.Get(kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(2)}, opts...)...))
 	t.Cleanup(c.Close)
 	return &broker{c, t}
 }
@@ -83,7 +77,7 @@ func (b *broker) source(topics string, opts Options, props ...string) *Source {
 }
 
 func (b *broker) client(opts ...kgo.Opt) *kgo.Client {
-	client := must(kgo.NewClient(append(opts, kgo.SeedBrokers(b.ListenAddrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()))...))
+	client := must.Get(kgo.NewClient(append(opts, kgo.SeedBrokers(b.ListenAddrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()))...))
 	b.t.Cleanup(client.Close)
 	return client
 }

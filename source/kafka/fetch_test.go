@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 )
 
 // sealed is a batch of the records, which spans ten offsets and the times 100 to 900.
@@ -78,8 +79,8 @@ func TestATailWithoutBatchesHoldsUpNothingAndMovesNoPosition(t *testing.T) {
 		}
 		return true
 	})
-	must(b.source("a", Options{}).Sample(t.Context(), 1<<20, true))
-	must(b.load(table, "a", ""))
+	must.Get(b.source("a", Options{}).Sample(t.Context(), 1<<20, true))
+	must.Get(b.load(table, "a", ""))
 	f := table.feed(b.source("a", Options{}))
 	f.run(t)
 	eventually(t, "the partition is reported caught up", func() bool {
@@ -108,7 +109,7 @@ func TestDamageStopsARunAfterTheSoundBatchesAndNeverASample(t *testing.T) {
 				}
 				return true
 			})
-			must(b.source("a", Options{}).Sample(t.Context(), 1<<20, true))
+			must.Get(b.source("a", Options{}).Sample(t.Context(), 1<<20, true))
 			_, err := b.load(table, "a", "")
 			if !errors.As(err, new(*stream.StopError)) {
 				t.Fatalf("got %v, want a stop", err)
@@ -126,7 +127,7 @@ func TestAnUnknownServerErrorIsWaitedOut(t *testing.T) {
 		p.ErrorCode = kerr.UnknownServerError.Code
 		return fetches.Add(1)%2 == 1
 	})
-	must(b.load(table, "a", ""))
+	must.Get(b.load(table, "a", ""))
 	table.expect(t, 0, 100)
 }
 
@@ -174,7 +175,7 @@ func TestTopicsAreFetchedByNameWhereTheyHaveNoID(t *testing.T) {
 	s := b.source("a", Options{})
 	p, f := s.watch.latest()["a/0"], s.newFetcher(nil)
 	p.topicID = [16]byte{}
-	response := must(f.ask(context.Background(), p.leader, f.request([]*cursor{f.add("a/0", p, stream.Position{}, 10)})))
+	response := must.Get(f.ask(context.Background(), p.leader, f.request([]*cursor{f.add("a/0", p, stream.Position{}, 10)})))
 	if answers := f.answers(reply{cursors: []*cursor{f.cursors["a/0"]}, response: response}); len(answers) != 1 || len(answers[0].RecordBatches) == 0 {
 		t.Fatalf("got %+v", response)
 	}

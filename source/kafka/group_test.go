@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ingest-dev/ingest/test/must"
 )
 
 // instance reads topic a as a member of group g.
@@ -47,7 +49,7 @@ func TestMembersSharePartitionsAndGroupOffsetsFollow(t *testing.T) {
 	table.expect(t, 0, sent+40)
 	eventually(t, "the group's offsets are the stored ones", func() bool {
 		var sum int64
-		for _, o := range must(second.source.kafka.groupOffsets(t.Context(), "g", false)) {
+		for _, o := range must.Get(second.source.kafka.groupOffsets(t.Context(), "g", false)) {
 			sum += o.offset
 		}
 		return sum == int64(sent+40)

@@ -21,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 )
 
 func (b *broker) sink(from *Source) *Sink {
@@ -33,7 +34,7 @@ func (b *broker) sink(from *Source) *Sink {
 
 func rowsOf(json string, fields ...arrow.Field) *stream.Batch {
 	rows, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(json))
-	return &stream.Batch{Rows: must(rows, err)}
+	return &stream.Batch{Rows: must.Get(rows, err)}
 }
 
 func column(name string, kind arrow.DataType) arrow.Field {
@@ -51,7 +52,7 @@ func advance(from, to int64) stream.Checkpoint {
 func (b *broker) expectOutput(ranges ...int) {
 	b.t.Helper()
 	out := newStore()
-	must(b.load(out, "out", ""))
+	must.Get(b.load(out, "out", ""))
 	out.expect(b.t, ranges...)
 }
 
@@ -74,7 +75,7 @@ func TestOutputRejectsAndPositionsAreCommittedTogether(t *testing.T) {
 	third.Abort()
 
 	b.expectOutput(0, 1)
-	if stored := must(s.Stored(ctx)); !maps.Equal(stored, stream.Positions{"in/0": {Offset: 2}}) {
+	if stored := must.Get(s.Stored(ctx)); !maps.Equal(stored, stream.Positions{"in/0": {Offset: 2}}) {
 		t.Fatalf("stored %v", stored)
 	}
 	reject := b.client(kgo.ConsumeTopics("out_rejects"), kgo.FetchIsolationLevel(kgo.ReadCommitted())).PollFetches(ctx).Records()[0]
@@ -85,7 +86,7 @@ func TestWholePositionsSurviveInOffsetMetadata(t *testing.T) {
 	b := newBroker(t, kfake.SeedTopics(2, "in"))
 	ctx, s := t.Context(), b.sink(b.source("in", Options{}))
 	noise := make([]byte, 12_000)
-	must(rand.NewChaCha8([32]byte{}).Read(noise))
+	must.Get(rand.NewChaCha8([32]byte{}).Read(noise))
 	want := stream.Positions{}
 	for _, step := range []stream.Positions{
 		{stream.InputSplit: {ID: hex.EncodeToString(noise)}},
@@ -99,10 +100,10 @@ func TestWholePositionsSurviveInOffsetMetadata(t *testing.T) {
 		}
 		check(t, s.Begin().Commit(ctx, stream.Checkpoint{Moves: moves}))
 		want.Apply(moves)
-		if got := must(b.sink(s.from).Stored(ctx)); !maps.Equal(got, want) {
+		if got := must.Get(b.sink(s.from).Stored(ctx)); !maps.Equal(got, want) {
 			t.Fatalf("stored %.300s\nwant %.300s", fmt.Sprint(got), fmt.Sprint(want))
 		}
-		for split, o := range must(s.kafka.groupOffsets(ctx, s.Group(), true)) {
+		for split, o := range must.Get(s.kafka.groupOffsets(ctx, s.Group(), true)) {
 			if len(o.metadata) > 4096 {
 				t.Fatalf("%s has %d bytes of metadata", split, len(o.metadata))
 			}
@@ -149,7 +150,7 @@ func TestACommitWhoseReplyIsLostCountsOnce(t *testing.T) {
 		b.SleepControl(func() { _, _ = other.Request(ctx, r) })
 		return nil, errors.New("lost"), true
 	})
-	for at := int64(0); at < 3; at = must(s.Stored(ctx))["in/0"].Offset {
+	for at := int64(0); at < 3; at = must.Get(s.Stored(ctx))["in/0"].Offset {
 		p := s.Begin()
 		if err := errors.Join(p.Write(ctx, valueRow(int(at))), p.Commit(ctx, advance(at, at+1))); !errors.Is(err, stream.ErrDisplaced) {
 			check(t, err)
@@ -162,7 +163,7 @@ func TestACommitWhoseReplyIsLostCountsOnce(t *testing.T) {
 }
 
 func TestRowsBecomeRecords(t *testing.T) {
-	s := &Sink{kafka: &cluster{Config: must(Parse("kafka://b/out", nil))}, topic: "out", rejects: "out_rejects"}
+	s := &Sink{kafka: &cluster{Config: must.Get(Parse("kafka://b/out", nil))}, topic: "out", rejects: "out_rejects"}
 	text, number := arrow.BinaryTypes.String, arrow.PrimitiveTypes.Int64
 	long := strings.Repeat("x", 5000)
 	for _, c := range []struct {
@@ -201,7 +202,7 @@ func TestOtherSourcesSendAtOnceAndARowTooLargeIsRejected(t *testing.T) {
 	check(t, p.Write(ctx, rowsOf(`[{"_value": "0"}, {"_value": "`+strings.Repeat("x", 2<<20)+`"}, {"_value": "1"}]`, column("_value", arrow.BinaryTypes.String))))
 	check(t, p.Commit(ctx, advance(0, 3)))
 	b.expectOutput(0, 2)
-	if stored := must(s.Stored(ctx)); stored["in/0"].Offset != 3 || s.Group() != "" {
+	if stored := must.Get(s.Stored(ctx)); stored["in/0"].Offset != 3 || s.Group() != "" {
 		t.Fatalf("stored %v in group %q", stored, s.Group())
 	}
 	reject := b.client(kgo.ConsumeTopics("out_rejects")).PollFetches(ctx).Records()[0]
@@ -210,7 +211,7 @@ func TestOtherSourcesSendAtOnceAndARowTooLargeIsRejected(t *testing.T) {
 
 func TestASinkRefusesWhatCannotWork(t *testing.T) {
 	b := newBroker(t, kfake.SeedTopics(1, "in"))
-	far := &broker{must(kfake.NewCluster(kfake.NumBrokers(1), kfake.ClusterID("far"), kfake.SeedTopics(1, "in"))), t}
+	far := &broker{must.Get(kfake.NewCluster(kfake.NumBrokers(1), kfake.ClusterID("far"), kfake.SeedTopics(1, "in"))), t}
 	t.Cleanup(far.Close)
 	for says, opts := range map[string]SinkOptions{
 		"another cluster":        {From: far.source("in", Options{})},

@@ -16,13 +16,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 )
 
 func TestEveryCodecIsReadAndASecondRunAddsOnlyWhatIsNew(t *testing.T) {
 	b, table := newBroker(t, kfake.SeedTopics(3, "a", "b")), newStore()
 	for i, codec := range []kgo.CompressionCodec{kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()} {
 		b.produce(numbered([]string{"a", "b"}[i%2], 3, i*3000, (i+1)*3000), kgo.ProducerBatchCompression(codec))
-		f := must(b.load(table, "a,b", ""))
+		f := must.Get(b.load(table, "a,b", ""))
 		table.expect(t, 0, (i+1)*3000)
 		if f.backlog != (stream.Backlog{Total: 3000, Unit: "records"}) {
 			t.Fatalf("backlog %+v", f.backlog)
@@ -33,7 +34,7 @@ func TestEveryCodecIsReadAndASecondRunAddsOnlyWhatIsNew(t *testing.T) {
 func TestBrokersWithoutTopicIDsAreRead(t *testing.T) {
 	b, table := newBroker(t, kfake.SeedTopics(2, "a"), kfake.MaxVersions(kversion.V2_4_0())), newStore()
 	b.produce(numbered("a", 2, 0, 100))
-	must(b.load(table, "a", ""))
+	must.Get(b.load(table, "a", ""))
 	table.expect(t, 0, 100)
 }
 
@@ -44,7 +45,7 @@ func TestChunksStaySmallHoweverWellAReplyIsCompressed(t *testing.T) {
 		r.Value = []byte(strings.Repeat("x", 10_000))
 	}
 	b.produce(records, kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(100_000))
-	if f := must(b.load(newStore(), "a", "")); f.records != 2000 || f.largest > 2*stream.ChunkSize {
+	if f := must.Get(b.load(newStore(), "a", "")); f.records != 2000 || f.largest > 2*stream.ChunkSize {
 		t.Fatalf("%d records, the largest chunk of %d bytes", f.records, f.largest)
 	}
 }
@@ -56,7 +57,7 @@ func TestUntilEndStopsAtTheEndsSeenAtTheStart(t *testing.T) {
 	b.produce(numbered("a", 2, 10, 20))
 	check(t, f.source.Read(t.Context(), f))
 	table.expect(t, 0, 10)
-	must(b.load(table, "a", ""))
+	must.Get(b.load(table, "a", ""))
 	table.expect(t, 0, 20)
 }
 
@@ -81,18 +82,18 @@ func TestOffsetsWithoutRecordsMovePositions(t *testing.T) {
 	}
 	send(2, 12, 15)
 
-	must(b.load(table, "a", ""))
+	must.Get(b.load(table, "a", ""))
 	table.expect(t, 0, 12)
 	for split, want := range map[string]int64{"a/0": 24, "a/1": 6, "a/2": 3} {
 		if got := table.stored()[split].Offset; got != want {
 			t.Errorf("%s is at %d, want %d", split, got, want)
 		}
 	}
-	if lag := must(Lag(t.Context(), b.config("a"), table.stored())); !maps.Equal(lag, map[string]int64{"a/0": 0, "a/1": 0, "a/2": 0}) {
+	if lag := must.Get(Lag(t.Context(), b.config("a"), table.stored())); !maps.Equal(lag, map[string]int64{"a/0": 0, "a/1": 0, "a/2": 0}) {
 		t.Errorf("lag %v", lag)
 	}
 	check(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
-	must(b.load(table, "a", ""))
+	must.Get(b.load(table, "a", ""))
 	table.expect(t, 0, 15)
 }
 
@@ -136,7 +137,7 @@ func TestStartChoosesTheFirstRecordOnce(t *testing.T) {
 		}
 		check(t, err)
 		wantText(t, f.started, want.says)
-		wantText(t, must(b.load(table, "a", "30d")).started, "resuming", "override --start 30d")
+		wantText(t, must.Get(b.load(table, "a", "30d")).started, "resuming", "override --start 30d")
 		table.expect(t, want.first, 20)
 	}
 }
@@ -149,7 +150,7 @@ func TestPartitionsAndTopicsAddedLaterStartAtTheirBeginning(t *testing.T) {
 			b.produce(numbered("in-a", 2, 100, 110))
 			table.feed(b.source("in-*", Options{Start: "latest"})).run(t)
 			eventually(t, "the start is stored", func() bool { return len(table.stored()) == 2 })
-			must(kadm.NewClient(b.client()).UpdatePartitions(t.Context(), 6, "in-a"))
+			must.Get(kadm.NewClient(b.client()).UpdatePartitions(t.Context(), 6, "in-a"))
 			check(t, b.CreateTopic("in-b", 2, nil))
 			b.produce(append(numbered("in-a", 6, 0, 30), numbered("in-b", 2, 30, 40)...))
 			b.produce(numbered("other", 2, 200, 210))
@@ -166,7 +167,7 @@ func TestWatchedTopicsThatAppearLaterStartAtTheirBeginning(t *testing.T) {
 	check(t, b.CreateTopic("in.b", 1, nil))
 	b.produce(numbered("in.b", 1, 0, 5))
 	table := newStore()
-	s := must(NewSource(t.Context(), c.Only(<-found), Options{Start: "latest", UntilEnd: true}))
+	s := must.Get(NewSource(t.Context(), c.Only(<-found), Options{Start: "latest", UntilEnd: true}))
 	check(t, errors.Join(s.Read(t.Context(), table.feed(s)), s.Close()))
 	table.expect(t, 0, 5)
 }
@@ -191,14 +192,14 @@ func TestARecreatedTopicStopsUntilItIsReset(t *testing.T) {
 	wantStop(t, err, []string{"a/*"}, "topic a was recreated", table.stored()["a/0"].ID)
 
 	table.positions["a/0"] = stream.Position{Offset: stream.Start}
-	must(b.load(table, "a", "latest"))
+	must.Get(b.load(table, "a", "latest"))
 	table.expect(t, 0, 50)
 }
 
 func TestOffsetsOutsideTheLogStopUntilTheyAreReset(t *testing.T) {
 	b, table := newBroker(t, kfake.SeedTopics(1, "a")), newStore()
 	b.produce(numbered("a", 1, 0, 10))
-	must(b.load(table, "a", ""))
+	must.Get(b.load(table, "a", ""))
 	b.produce(numbered("a", 1, 10, 30))
 	check(t, b.DeleteRecords("a", 0, 20))
 	_, err := b.load(table, "a", "")
@@ -209,16 +210,16 @@ func TestOffsetsOutsideTheLogStopUntilTheyAreReset(t *testing.T) {
 	wantStop(t, err, []string{"a/0"}, "a/0 was truncated: offsets 30 to 34")
 
 	table.positions["a/0"] = stream.Position{Offset: stream.End}
-	must(b.load(table, "a", ""))
+	must.Get(b.load(table, "a", ""))
 	b.produce(numbered("a", 1, 30, 40))
-	must(b.load(table, "a", ""))
+	must.Get(b.load(table, "a", ""))
 	table.expect(t, 0, 10, 30, 40)
 }
 
 func TestALogThatWasTruncatedAndHasGrownAgainStops(t *testing.T) {
 	b, table := newBroker(t, kfake.SeedTopics(1, "a")), newStore()
 	b.produce(numbered("a", 1, 0, 10))
-	must(b.load(table, "a", ""))
+	must.Get(b.load(table, "a", ""))
 	b.produce(numbered("a", 1, 10, 30))
 	b.ControlKey(kmsg.Fetch.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
 		b.KeepControl()
@@ -268,7 +269,7 @@ func TestReadingOutlastsAnOutage(t *testing.T) {
 func TestAThousandPartitionsAreAllRead(t *testing.T) {
 	b, table := newBroker(t, kfake.SeedTopics(1000, "a")), newStore()
 	b.produce(numbered("a", 1000, 0, 5000))
-	must(b.load(table, "a", ""))
+	must.Get(b.load(table, "a", ""))
 	table.expect(t, 0, 5000)
 }
 
@@ -276,7 +277,7 @@ func TestASilentPartitionDoesNotHoldBackValidThrough(t *testing.T) {
 	b, table := newBroker(t, kfake.SeedTopics(2, "a")), newStore()
 	old := time.Now().Add(-time.Hour).Truncate(time.Millisecond)
 	b.produce([]*kgo.Record{{Topic: "a", Timestamp: old}, {Topic: "a", Timestamp: old.AddDate(70, 0, 0)}})
-	must(b.load(table, "a", ""))
+	must.Get(b.load(table, "a", ""))
 	b.produce(numbered("a", 1, 0, 1))
 
 	began := time.Now()
@@ -301,7 +302,7 @@ func TestASampleIsSpreadAndConsumesNothing(t *testing.T) {
 	b.produce(numbered("a", 4, 1000, 9000))
 	for _, start := range []string{"earliest", "latest"} {
 		size, splits := 0, map[string]bool{}
-		for _, chunk := range must(b.source("a", Options{Start: start}).Sample(t.Context(), 2000, true)) {
+		for _, chunk := range must.Get(b.source("a", Options{Start: start}).Sample(t.Context(), 2000, true)) {
 			size, splits[chunk.Split] = size+chunk.Size(), true
 		}
 		if len(splits) != 4 || size < 1000 || size > 2000 {
@@ -310,12 +311,12 @@ func TestASampleIsSpreadAndConsumesNothing(t *testing.T) {
 	}
 
 	s := b.source("empty", Options{Start: "latest"})
-	if chunks := must(s.Sample(t.Context(), 100, false)); len(chunks) != 0 {
+	if chunks := must.Get(s.Sample(t.Context(), 100, false)); len(chunks) != 0 {
 		t.Fatalf("sampled %d chunks of nothing", len(chunks))
 	}
 	producer := b.client()
 	time.AfterFunc(100*time.Millisecond, func() { producer.Produce(t.Context(), numbered("empty", 1, 0, 1)[0], nil) })
-	wantText(t, fmt.Sprintf("%q", must(s.Sample(t.Context(), 100, true))[0].Messages[0].Value), `"0"`)
+	wantText(t, fmt.Sprintf("%q", must.Get(s.Sample(t.Context(), 100, true))[0].Messages[0].Value), `"0"`)
 	table.feed(s).run(t)
 	table.expect(t, 0, 1)
 }
