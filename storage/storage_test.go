@@ -21,6 +21,7 @@ import (
 	"github.com/ingest-dev/ingest/internal/retry"
 	"github.com/ingest-dev/ingest/storage"
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 	"github.com/ingest-dev/ingest/test/rig"
 )
 
@@ -34,30 +35,9 @@ func TestMain(m *testing.M) {
 
 const object = "s3://" + rig.Bucket + "/object"
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func equal[T comparable](t *testing.T, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("got  %v\nwant %v", got, want)
-	}
-}
-
-func says(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Errorf("got the error %v, want one with %q", err, text)
-	}
-}
-
 func noise(size int) []byte {
 	content := make([]byte, size)
-	must(rand.NewChaCha8([32]byte{}).Read(content))
+	must.Get(rand.NewChaCha8([32]byte{}).Read(content))
 	return content
 }
 
@@ -67,11 +47,11 @@ func proxied(t *testing.T, ctx context.Context) (*rig.S3, *rig.Proxy, storage.FS
 	proxy := rig.NewProxy(t, s3.URL)
 	props := rig.S3Properties(proxy.URL)
 	props["s3.request-timeout"] = "2"
-	return s3, proxy, must(storage.Open(ctx, object, props))
+	return s3, proxy, must.Get(storage.Open(ctx, object, props))
 }
 
 func onBoth(t *testing.T, test func(t *testing.T, files storage.FS, root string)) {
-	t.Run("disk", func(t *testing.T) { test(t, must(storage.Open(t.Context(), "", nil)), "file://"+t.TempDir()) })
+	t.Run("disk", func(t *testing.T) { test(t, must.Get(storage.Open(t.Context(), "", nil)), "file://"+t.TempDir()) })
 	t.Run("s3", func(t *testing.T) { test(t, rig.NewS3(t).FS(), "s3://"+rig.Bucket) })
 }
 
@@ -79,48 +59,48 @@ func TestFilesOfEverySizeReadBack(t *testing.T) {
 	onBoth(t, func(t *testing.T, files storage.FS, root string) {
 		for _, size := range []int{0, 1, 128 << 10, 128<<10 + 1, 5 << 20, 5<<20 + 1, 10 << 20} {
 			name, content := fmt.Sprintf("%s/a b/x=%%2F#?+é/%d", root, size), noise(size)
-			equal(t, files.WriteFile(name, content), nil)
-			equal(t, bytes.Equal(must(files.ReadFile(name)), content), true)
-			file := must(files.Open(name))
+			must.Equal(t, files.WriteFile(name, content), nil)
+			must.Equal(t, bytes.Equal(must.Get(files.ReadFile(name)), content), true)
+			file := must.Get(files.Open(name))
 			tail := make([]byte, 10)
 			n, err := file.ReadAt(tail, int64(max(0, size-4)))
-			equal(t, bytes.Equal(tail[:n], content[max(0, size-4):]) && err == io.EOF, true)
+			must.Equal(t, bytes.Equal(tail[:n], content[max(0, size-4):]) && err == io.EOF, true)
 			_, err = file.ReadAt(tail, int64(size+5))
-			equal(t, err, io.EOF)
-			must(file.Seek(int64(-size/2), io.SeekEnd))
-			equal(t, bytes.Equal(must(io.ReadAll(file)), content[size-size/2:]), true)
-			equal(t, errors.Join(file.Close(), files.Remove(name)), nil)
+			must.Equal(t, err, io.EOF)
+			must.Get(file.Seek(int64(-size/2), io.SeekEnd))
+			must.Equal(t, bytes.Equal(must.Get(io.ReadAll(file)), content[size-size/2:]), true)
+			must.Equal(t, errors.Join(file.Close(), files.Remove(name)), nil)
 			_, err = files.Open(name)
-			equal(t, errors.Is(err, fs.ErrNotExist), true)
+			must.Equal(t, errors.Is(err, fs.ErrNotExist), true)
 		}
 	})
 }
 
 func TestAFileKeepsTheContractOfAReader(t *testing.T) {
 	onBoth(t, func(t *testing.T, files storage.FS, root string) {
-		equal(t, files.WriteFile(root+"/a", noise(1000)), nil)
-		file := must(files.Open(root + "/a"))
-		equal(t, errors.Join(iotest.TestReader(file, noise(1000)), file.Close()), nil)
+		must.Equal(t, files.WriteFile(root+"/a", noise(1000)), nil)
+		file := must.Get(files.Open(root + "/a"))
+		must.Equal(t, errors.Join(iotest.TestReader(file, noise(1000)), file.Close()), nil)
 	})
 }
 
 func TestAnAbortedFileLeavesNothing(t *testing.T) {
 	onBoth(t, func(t *testing.T, files storage.FS, root string) {
-		w := must(files.Create(root + "/a")).(storage.FileWriter)
-		must(w.Write(noise(11 << 20)))
-		equal(t, w.Abort(), nil)
-		equal(t, errors.Is(w.Close(), fs.ErrClosed), true)
+		w := must.Get(files.Create(root + "/a")).(storage.FileWriter)
+		must.Get(w.Write(noise(11 << 20)))
+		must.Equal(t, w.Abort(), nil)
+		must.Equal(t, errors.Is(w.Close(), fs.ErrClosed), true)
 		_, err := files.Open(root + "/a")
-		equal(t, errors.Is(err, fs.ErrNotExist), true)
+		must.Equal(t, errors.Is(err, fs.ErrNotExist), true)
 	})
 }
 
 func TestAFileOnDiskIsNeverReplaced(t *testing.T) {
 	name := filepath.Join(t.TempDir(), "a")
-	files := must(iceio.LoadFS(t.Context(), nil, "file:"+name)).(storage.FS)
-	equal(t, files.WriteFile("file:"+name, []byte("first")), nil)
-	equal(t, errors.Is(files.WriteFile("file://"+name, []byte("second")), fs.ErrExist), true)
-	equal(t, string(must(files.ReadFile(name))), "first")
+	files := must.Get(iceio.LoadFS(t.Context(), nil, "file:"+name)).(storage.FS)
+	must.Equal(t, files.WriteFile("file:"+name, []byte("first")), nil)
+	must.Equal(t, errors.Is(files.WriteFile("file://"+name, []byte("second")), fs.ErrExist), true)
+	must.Equal(t, string(must.Get(files.ReadFile(name))), "first")
 }
 
 func walk(files storage.FS, root string) (names []string, err error) {
@@ -136,9 +116,9 @@ func walk(files storage.FS, root string) (names []string, err error) {
 func TestAWalkStaysInItsFolder(t *testing.T) {
 	onBoth(t, func(t *testing.T, files storage.FS, root string) {
 		for _, name := range []string{"events/a b+c", "events/deep/d", "events_2/e"} {
-			equal(t, files.WriteFile(root+"/"+name, []byte("x")), nil)
+			must.Equal(t, files.WriteFile(root+"/"+name, []byte("x")), nil)
 		}
-		equal(t, fmt.Sprint(must(walk(files, root+"/events"))), "[a b+c d]")
+		must.Equal(t, fmt.Sprint(must.Get(walk(files, root+"/events"))), "[a b+c d]")
 	})
 }
 
@@ -149,8 +129,8 @@ func TestABrokenListingGoesOnWhereItStopped(t *testing.T) {
 	}
 	cut := proxy.Add(rig.Rule{Skip: 1, Times: 1, Fault: rig.CutHalf})
 	empty := proxy.Add(rig.Rule{Skip: 1, Times: 1, Fault: rig.CutAt(func([]byte) int { return 0 })})
-	names := must(walk(files, "s3://"+rig.Bucket+"/many"))
-	equal(t, fmt.Sprint(len(names), cut.Fired(), empty.Fired(), names[1099]), fmt.Sprint(1100, 1, 1, "1099"))
+	names := must.Get(walk(files, "s3://"+rig.Bucket+"/many"))
+	must.Equal(t, fmt.Sprint(len(names), cut.Fired(), empty.Fired(), names[1099]), fmt.Sprint(1100, 1, 1, "1099"))
 }
 
 var atANewline = rig.CutAt(func(body []byte) int { return bytes.IndexByte(body, '\n') + 1 })
@@ -161,12 +141,12 @@ func TestACutDownloadIsResumed(t *testing.T) {
 	s3.Put("object", lines)
 	requests := 0
 	cuts := proxy.Add(rig.Rule{Fault: atANewline, Match: func(*rig.Exchange) bool { requests++; return requests%2 == 1 }})
-	file := must(files.Open(object))
-	equal(t, string(must(io.ReadAll(file))) == lines, true)
+	file := must.Get(files.Open(object))
+	must.Equal(t, string(must.Get(io.ReadAll(file))) == lines, true)
 	middle := make([]byte, 1000)
-	must(file.ReadAt(middle, 300_000))
-	equal(t, string(middle), lines[300_000:301_000])
-	equal(t, cuts.Fired(), 3)
+	must.Get(file.ReadAt(middle, 300_000))
+	must.Equal(t, string(middle), lines[300_000:301_000])
+	must.Equal(t, cuts.Fired(), 3)
 }
 
 func TestACutDownloadNeverLooksLikeTheEnd(t *testing.T) {
@@ -189,10 +169,10 @@ func TestACutDownloadNeverLooksLikeTheEnd(t *testing.T) {
 
 func TestAnObjectReplacedDuringAReadIsNotMixed(t *testing.T) {
 	s3 := rig.NewS3(t)
-	file := must(s3.FS().Open(s3.Put("object", strings.Repeat("a", 1<<20))))
+	file := must.Get(s3.FS().Open(s3.Put("object", strings.Repeat("a", 1<<20))))
 	s3.Put("object", strings.Repeat("b", 1<<20))
 	_, err := io.ReadAll(file)
-	equal(t, errors.Is(err, storage.ErrChanged), true)
+	must.Equal(t, errors.Is(err, storage.ErrChanged), true)
 }
 
 func TestAnUploadSurvivesAFaultAtEachRequest(t *testing.T) {
@@ -202,9 +182,9 @@ func TestAnUploadSurvivesAFaultAtEachRequest(t *testing.T) {
 			t.Run(fmt.Sprint(name, " ", skip), func(t *testing.T) {
 				s3, proxy, files := proxied(t, t.Context())
 				proxy.Add(rig.Rule{Skip: skip, Times: 1, Fault: fault})
-				equal(t, files.WriteFile(object, content), nil)
-				equal(t, bytes.Equal(must(s3.FS().ReadFile(object)), content), true)
-				equal(t, fmt.Sprint(proxy.Fired(), s3.Overwritten()), "1 []")
+				must.Equal(t, files.WriteFile(object, content), nil)
+				must.Equal(t, bytes.Equal(must.Get(s3.FS().ReadFile(object)), content), true)
+				must.Equal(t, fmt.Sprint(proxy.Fired(), s3.Overwritten()), "1 []")
 			})
 		}
 	}
@@ -216,17 +196,17 @@ func TestAnUploadThatFailsUnderStatus200IsFinishedAgain(t *testing.T) {
 		proxy.Add(rig.Rule{Match: rig.Requests("POST", "uploadId"), Times: 1, Fault: fault})
 	}
 	content := noise(5<<20 + 1)
-	equal(t, files.WriteFile(object, content), nil)
-	equal(t, bytes.Equal(must(s3.FS().ReadFile(object)), content), true)
-	equal(t, proxy.Fired(), 3)
+	must.Equal(t, files.WriteFile(object, content), nil)
+	must.Equal(t, bytes.Equal(must.Get(s3.FS().ReadFile(object)), content), true)
+	must.Equal(t, proxy.Fired(), 3)
 }
 
 func TestASilentStoreIsAskedAgain(t *testing.T) {
 	t.Parallel()
 	_, proxy, files := proxied(t, t.Context())
 	proxy.Add(rig.Rule{Times: 1, Fault: rig.Silence})
-	equal(t, files.WriteFile(object, []byte("x")), nil)
-	equal(t, proxy.Fired(), 1)
+	must.Equal(t, files.WriteFile(object, []byte("x")), nil)
+	must.Equal(t, proxy.Fired(), 1)
 }
 
 func TestARotatedCredentialsFileIsReadAgain(t *testing.T) {
@@ -237,21 +217,21 @@ func TestARotatedCredentialsFileIsReadAgain(t *testing.T) {
 	t.Setenv("AWS_CONFIG_FILE", folder+"/config")
 	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", folder+"/credentials")
 	proxy := rig.NewProxy(t, rig.NewS3(t).URL)
-	files := must(storage.Open(t.Context(), object, map[string]string{"s3.endpoint": proxy.URL}))
+	files := must.Get(storage.Open(t.Context(), object, map[string]string{"s3.endpoint": proxy.URL}))
 	for _, key := range []string{"first", "second"} {
-		equal(t, os.WriteFile(folder+"/credentials", []byte("[default]\naws_access_key_id="+key+"\naws_secret_access_key=x\n"), 0o600), nil)
+		must.Equal(t, os.WriteFile(folder+"/credentials", []byte("[default]\naws_access_key_id="+key+"\naws_secret_access_key=x\n"), 0o600), nil)
 		proxy.Heal()
 		proxy.Add(rig.Rule{Fault: rig.FailS3(403, "InvalidAccessKeyId"), Match: func(x *rig.Exchange) bool {
 			return !strings.Contains(x.Header.Get("Authorization"), "Credential="+key)
 		}})
-		equal(t, files.WriteFile(object+key, []byte("x")), nil)
+		must.Equal(t, files.WriteFile(object+key, []byte("x")), nil)
 	}
-	equal(t, proxy.Fired(), 1)
+	must.Equal(t, proxy.Fired(), 1)
 
-	equal(t, os.Remove(folder+"/credentials"), nil)
+	must.Equal(t, os.Remove(folder+"/credentials"), nil)
 	proxy.Add(rig.Rule{Fault: rig.FailS3(403, "InvalidAccessKeyId")})
-	hasty := must(storage.Open(retry.WithPatience(t.Context(), 0), object, map[string]string{"s3.endpoint": proxy.URL}))
-	equal(t, storage.IsOutage(hasty.Remove(object)), true)
+	hasty := must.Get(storage.Open(retry.WithPatience(t.Context(), 0), object, map[string]string{"s3.endpoint": proxy.URL}))
+	must.Equal(t, storage.IsOutage(hasty.Remove(object)), true)
 }
 
 func TestExpiredCredentialsAreRenewedForADownload(t *testing.T) {
@@ -260,24 +240,24 @@ func TestExpiredCredentialsAreRenewedForADownload(t *testing.T) {
 	fresh := rig.S3Properties(proxy.URL)
 	fresh["s3.session-token"] = "fresh"
 	store := storage.NewStore(rig.S3Properties(proxy.URL), func(context.Context) (map[string]string, error) { return fresh, nil })
-	file := must(store.FS(retry.WithPatience(t.Context(), time.Second)).Open(s3.Put("object", string(noise(1<<20)))))
+	file := must.Get(store.FS(retry.WithPatience(t.Context(), time.Second)).Open(s3.Put("object", string(noise(1<<20)))))
 	proxy.Add(rig.Rule{Fault: rig.FailS3(400, "ExpiredToken"), Match: func(x *rig.Exchange) bool { return x.Header.Get("X-Amz-Security-Token") != "fresh" }})
-	equal(t, bytes.Equal(must(io.ReadAll(file)), noise(1<<20)), true)
-	equal(t, proxy.Fired(), 1)
+	must.Equal(t, bytes.Equal(must.Get(io.ReadAll(file)), noise(1<<20)), true)
+	must.Equal(t, proxy.Fired(), 1)
 }
 
 func TestMistakesNameTheNextStep(t *testing.T) {
 	_, proxy, files := proxied(t, t.Context())
-	says(t, files.WriteFile("s3://absent/a", nil), "create the bucket")
+	must.Say(t, files.WriteFile("s3://absent/a", nil), "create the bucket")
 	proxy.Add(rig.Rule{Times: 1, Fault: rig.Answer(400, "<Error><Code>AuthorizationHeaderMalformed</Code><Region>eu-west-1</Region></Error>")})
-	says(t, files.WriteFile(object, nil), "s3.region=eu-west-1")
+	must.Say(t, files.WriteFile(object, nil), "s3.region=eu-west-1")
 	proxy.Add(rig.Rule{Fault: rig.FailS3(403, "AccessDenied")})
-	says(t, files.WriteFile(object, nil), "check the credentials")
+	must.Say(t, files.WriteFile(object, nil), "check the credentials")
 
 	_, unsupported := storage.Open(t.Context(), "gs://bucket", nil)
-	withBucket := must(storage.Open(t.Context(), object, rig.S3Properties(proxy.URL+"/bucket"))).Remove(object)
+	withBucket := must.Get(storage.Open(t.Context(), object, rig.S3Properties(proxy.URL+"/bucket"))).Remove(object)
 	for _, err := range []error{unsupported, withBucket} {
 		_, usage := errors.AsType[stream.UsageError](err)
-		equal(t, usage, true)
+		must.Equal(t, usage, true)
 	}
 }
