@@ -18,15 +18,9 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/ingest-dev/ingest/storage"
+	"github.com/ingest-dev/ingest/test/must"
 	"github.com/ingest-dev/ingest/test/rig"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func TestAnEnginesChangesPassTheAudit(t *testing.T) {
 	for name, open := range map[string]func(testing.TB) *rig.Lake{"local": rig.Local, "remote": rig.Remote} {
@@ -75,8 +69,8 @@ func TestTheAuditFindsEachKindOfDamage(t *testing.T) {
 		"has 5 bytes":           func(_ *rig.Lake, file iceberg.DataFile) { _ = os.Truncate(storage.LocalPath(file.FilePath()), 5) },
 		"live twice":            addAgain,
 		"a full scan holds": func(lake *rig.Lake, file iceberg.DataFile) {
-			copied := lake.WriteFile("copy.parquet", string(must(os.ReadFile(storage.LocalPath(file.FilePath())))))
-			builder := must(iceberg.NewDataFileBuilder(*iceberg.UnpartitionedSpec, iceberg.EntryContentData, copied,
+			copied := lake.WriteFile("copy.parquet", string(must.Get(os.ReadFile(storage.LocalPath(file.FilePath())))))
+			builder := must.Get(iceberg.NewDataFileBuilder(*iceberg.UnpartitionedSpec, iceberg.EntryContentData, copied,
 				iceberg.ParquetFile, nil, nil, nil, file.Count(), file.FileSizeBytes()))
 			addAgain(lake, builder.LowerBoundValues(map[int][]byte{1: {5, 0, 0, 0, 0, 0, 0, 0}}).Build())
 		},
@@ -84,7 +78,7 @@ func TestTheAuditFindsEachKindOfDamage(t *testing.T) {
 		t.Run(finding, func(t *testing.T) {
 			lake := rig.Local(t)
 			lake.Create("db.t", rig.LinesSchema)
-			damage(lake, must(lake.Append("db.t", rig.Lines(0, 10)).Scan().PlanFiles(t.Context()))[0].File)
+			damage(lake, must.Get(lake.Append("db.t", rig.Lines(0, 10)).Scan().PlanFiles(t.Context()))[0].File)
 			if err := lake.Inspect("db.t", rig.Want{IDs: rig.IDs(0, 10), Read: 10}); err == nil || !strings.Contains(err.Error(), finding) {
 				t.Errorf("found %v", err)
 			}
@@ -160,9 +154,9 @@ func TestALinkLosesRepliesUntilHealed(t *testing.T) {
 	url, applied := counter(t)
 	link := rig.NewLink(t, strings.TrimPrefix(url, "http://"))
 	link.LoseReplies()
-	conn := must(net.Dial("tcp", link.Addr))
+	conn := must.Get(net.Dial("tcp", link.Addr))
 	defer func() { _ = conn.Close() }()
-	must(io.WriteString(conn, "GET / HTTP/1.1\r\nHost: x\r\n\r\n"))
+	must.Get(io.WriteString(conn, "GET / HTTP/1.1\r\nHost: x\r\n\r\n"))
 	rig.Eventually(t, "the reply to be lost", func() bool { return link.Fired() > 0 })
 	link.Heal()
 	if got, _ := io.ReadAll(conn); len(got) > 0 || applied.Load() != 1 {
@@ -174,7 +168,7 @@ func TestALinkLosesRepliesUntilHealed(t *testing.T) {
 }
 
 func TestProcessesGetACleanEnvironmentAndSignals(t *testing.T) {
-	t.Setenv("STACK_BINARY", must(exec.LookPath("sh")))
+	t.Setenv("STACK_BINARY", must.Get(exec.LookPath("sh")))
 	t.Setenv("INGEST_TABLE", "leaked")
 	script := rig.Command{Args: []string{"-c", `cat; echo "$INGEST_TABLE$OWN"; echo bad >&2; exit 3`}, Env: []string{"OWN=own"}, Stdin: strings.NewReader("in ")}
 	if out := script.Run(t).Expect(3, "bad").Stdout; out != "in own\n" {
