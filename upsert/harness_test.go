@@ -19,19 +19,9 @@ import (
 	"github.com/ingest-dev/ingest/checkpoint"
 	"github.com/ingest-dev/ingest/internal/scan"
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 	"github.com/ingest-dev/ingest/writer"
 )
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
 
 const columns = "id long, part int, text string, tags list<string>"
 
@@ -42,7 +32,7 @@ type row struct {
 	Tags []string `json:"tags"`
 }
 
-func (r row) String() string { return string(must(json.Marshal(r))) }
+func (r row) String() string { return string(must.Get(json.Marshal(r))) }
 
 // A record is a row, a delete of its key, or a row that leaves some columns as they were.
 type record struct {
@@ -63,9 +53,9 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, schema string, version int, memory int64, partitionBy ...string) *fixture {
-	cat := must(catalog.Open(t.Context(), catalog.Config{Warehouse: t.TempDir()}))
-	tbl := must(cat.Create(t.Context(), catalog.Identifier("db", "t"), catalog.Definition{
-		Schema: must(catalog.ParseSchema(schema)), Key: []string{"id"}, PartitionBy: partitionBy,
+	cat := must.Get(catalog.Open(t.Context(), catalog.Config{Warehouse: t.TempDir()}))
+	tbl := must.Get(cat.Create(t.Context(), catalog.Identifier("db", "t"), catalog.Definition{
+		Schema: must.Get(catalog.ParseSchema(schema)), Key: []string{"id"}, PartitionBy: partitionBy,
 		Properties: map[string]string{table.PropertyFormatVersion: fmt.Sprint(version)},
 	}))
 	f := &fixture{T: t, cat: cat, branch: checkpoint.NewBranch(cat, tbl, table.MainBranch), pool: writer.NewPool(64 << 20), memory: memory}
@@ -87,11 +77,11 @@ func (f *fixture) restart() {
 	f.index = NewIndex(f.pool, []int{1}, f.memory)
 }
 
-func (f *fixture) head() *checkpoint.Head { return must(f.branch.Load(f.Context())) }
+func (f *fixture) head() *checkpoint.Head { return must.Get(f.branch.Load(f.Context())) }
 
 func toArrow[T any](schema *iceberg.Schema, rows []T) arrow.RecordBatch {
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, must(stream.ArrowSchema(schema)), strings.NewReader(string(must(json.Marshal(rows)))))
-	return must(batch, err)
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, must.Get(stream.ArrowSchema(schema)), strings.NewReader(string(must.Get(json.Marshal(rows)))))
+	return must.Get(batch, err)
 }
 
 // batch makes the next chunk's batch.
@@ -117,21 +107,21 @@ func (f *fixture) write(batches ...*stream.Batch) *Checkpoint {
 	writers := map[*iceberg.Schema]*writer.Writer{}
 	for _, b := range batches {
 		if writers[b.Schema] == nil {
-			writers[b.Schema] = must(f.pool.New(f.Context(), f.head().Table, writer.Options{Schema: b.Schema, OnFile: c.OnFile}))
+			writers[b.Schema] = must.Get(f.pool.New(f.Context(), f.head().Table, writer.Options{Schema: b.Schema, OnFile: c.OnFile}))
 		}
 		rows, tags, err := c.Note(b)
-		check(err)
-		check(writers[b.Schema].WriteTagged(f.Context(), rows, tags))
+		must.Do(err)
+		must.Do(writers[b.Schema].WriteTagged(f.Context(), rows, tags))
 	}
 	for _, w := range writers {
-		must(w.Close(f.Context()))
+		must.Get(w.Close(f.Context()))
 	}
-	check(c.Close(f.Context()))
+	must.Do(c.Close(f.Context()))
 	return c
 }
 
 func (f *fixture) commit(c *Checkpoint) *checkpoint.Head {
-	return must(f.branch.Commit(f.Context(), func(ctx context.Context, at *checkpoint.Attempt) (*checkpoint.Change, error) {
+	return must.Get(f.branch.Commit(f.Context(), func(ctx context.Context, at *checkpoint.Attempt) (*checkpoint.Change, error) {
 		add, remove, err := c.Changes(ctx, at.Head)
 		return &checkpoint.Change{Add: add, Remove: remove}, err
 	}))
@@ -142,21 +132,21 @@ func (f *fixture) upsert(records ...record) *checkpoint.Head {
 }
 
 func (f *fixture) change(change checkpoint.Change) {
-	must(f.branch.Commit(f.Context(), func(context.Context, *checkpoint.Attempt) (*checkpoint.Change, error) { return &change, nil }))
+	must.Get(f.branch.Commit(f.Context(), func(context.Context, *checkpoint.Attempt) (*checkpoint.Change, error) { return &change, nil }))
 }
 
 func (f *fixture) files() []scan.File {
 	head := f.head()
-	return scan.Plan(head.Table.Metadata(), must(head.Files(f.Context())))
+	return scan.Plan(head.Table.Metadata(), must.Get(head.Files(f.Context())))
 }
 
 // rows reads the table with iceberg-go's scanner.
 func (f *fixture) rows() (rows []row) {
 	_, batches, err := f.head().Table.Scan().ToArrowRecords(f.Context())
-	check(err)
+	must.Do(err)
 	for batch, err := range batches {
 		var some []row
-		check(json.Unmarshal(must(must(batch, err).MarshalJSON()), &some))
+		must.Do(json.Unmarshal(must.Get(must.Get(batch, err).MarshalJSON()), &some))
 		rows = append(rows, some...)
 	}
 	return rows
@@ -180,18 +170,18 @@ func (f *fixture) expect(want ...row) {
 
 func (f *fixture) dataFiles(rows []row) []iceberg.DataFile {
 	tbl := f.head().Table
-	w := must(f.pool.New(f.Context(), tbl, writer.Options{}))
+	w := must.Get(f.pool.New(f.Context(), tbl, writer.Options{}))
 	if len(rows) > 0 {
-		check(w.Write(f.Context(), toArrow(tbl.Schema(), rows)))
+		must.Do(w.Write(f.Context(), toArrow(tbl.Schema(), rows)))
 	}
-	return must(w.Close(f.Context()))
+	return must.Get(w.Close(f.Context()))
 }
 
 func (f *fixture) append(rows ...row) { f.change(checkpoint.Change{Add: f.dataFiles(rows)}) }
 
 func (f *fixture) compact() {
 	change := checkpoint.Change{Add: f.dataFiles(f.rows()), Rewrite: true}
-	for _, entry := range must(f.head().Files(f.Context())) {
+	for _, entry := range must.Get(f.head().Files(f.Context())) {
 		change.Remove = append(change.Remove, entry.DataFile())
 	}
 	f.change(change)
@@ -202,7 +192,7 @@ func (f *fixture) deleteEqual(rows ...row) {
 	tbl := f.head().Table
 	var change checkpoint.Change
 	for _, data := range f.dataFiles(rows) {
-		change.Add = append(change.Add, must(iceberg.NewDataFileBuilder(tbl.Spec(), iceberg.EntryContentEqDeletes, data.FilePath(),
+		change.Add = append(change.Add, must.Get(iceberg.NewDataFileBuilder(tbl.Spec(), iceberg.EntryContentEqDeletes, data.FilePath(),
 			iceberg.ParquetFile, data.Partition(), nil, nil, data.Count(), data.FileSizeBytes())).EqualityFieldIDs([]int{1}).Build())
 	}
 	f.change(change)
@@ -210,5 +200,5 @@ func (f *fixture) deleteEqual(rows ...row) {
 
 func (f *fixture) rollBack(to *checkpoint.Head) {
 	update := table.NewSetSnapshotRefUpdate(table.MainBranch, to.Snapshot.SnapshotID, table.BranchRef, 0, 0, 0)
-	must(f.cat.Commit(f.Context(), f.head().Table, nil, []table.Update{update}))
+	must.Get(f.cat.Commit(f.Context(), f.head().Table, nil, []table.Update{update}))
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ingest-dev/ingest/checkpoint"
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 )
 
 // A model is what the table must hold. Only other writers give a key several rows; the last is the newest.
@@ -96,7 +97,7 @@ func (s *simulation) step() {
 		for s.random.IntN(2) == 0 {
 			if s.random.IntN(2) == 0 { // An attempt that loses its race.
 				_, _, err := c.Changes(s.Context(), s.head())
-				check(err)
+				must.Do(err)
 			}
 			s.meddle()
 		}

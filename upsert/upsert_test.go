@@ -21,6 +21,7 @@ import (
 	"github.com/ingest-dev/ingest/internal/scan"
 	"github.com/ingest-dev/ingest/storage"
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 )
 
 const plenty = 64 << 20
@@ -32,17 +33,17 @@ func (f *fixture) numbers(schema *iceberg.Schema, ids []int64, value int64) *str
 		b.AppendValues(values, nil)
 		return b.NewArray()
 	}
-	rows := array.NewRecordBatch(must(stream.ArrowSchema(schema)), []arrow.Array{column(ids), column(slices.Repeat([]int64{value}, len(ids)))}, int64(len(ids)))
+	rows := array.NewRecordBatch(must.Get(stream.ArrowSchema(schema)), []arrow.Array{column(ids), column(slices.Repeat([]int64{value}, len(ids)))}, int64(len(ids)))
 	return &stream.Batch{Schema: schema, Rows: rows, Chunk: &stream.Chunk{Sequence: f.chunks.Add(1)}}
 }
 
 func (f *fixture) expectNumbers(want map[int64]int64) {
 	f.Helper()
 	_, batches, err := f.head().Table.Scan().ToArrowRecords(f.Context())
-	check(err)
+	must.Do(err)
 	seen := map[int64]bool{}
 	for batch, err := range batches {
-		values := must(batch, err).Column(1).(*array.Int64)
+		values := must.Get(batch, err).Column(1).(*array.Int64)
 		for i, id := range batch.Column(0).(*array.Int64).Int64Values() {
 			if value, ok := want[id]; !ok || seen[id] || value != values.Value(i) {
 				f.Fatalf("key %d has the value %d, not %d (seen before: %t)", id, values.Value(i), value, seen[id])
@@ -90,7 +91,7 @@ func TestAnIndexFarPastItsMemoryStaysRightAndLeavesNoFile(t *testing.T) {
 	if !slices.ContainsFunc(f.index.runs, func(r *run) bool { return r.tape.stored > 0 }) {
 		t.Error("nothing went to disk")
 	}
-	if left := must(os.ReadDir(scratch)); len(left) > 0 {
+	if left := must.Get(os.ReadDir(scratch)); len(left) > 0 {
 		t.Errorf("a kill would leave %v", left)
 	}
 }
@@ -124,12 +125,12 @@ func TestOwnFilesAreNeverReadBack(t *testing.T) {
 	hidden := f.files()[0]
 	paths := []string{storage.LocalPath(hidden.FilePath()), storage.LocalPath(hidden.Deletes[0].FilePath())}
 	for _, path := range paths {
-		check(os.Rename(path, path+".away"))
+		must.Do(os.Rename(path, path+".away"))
 	}
 	f.upsert(put(1, "c"))
 	f.upsert(put(3, "d"))
 	for _, path := range paths {
-		check(os.Rename(path+".away", path))
+		must.Do(os.Rename(path+".away", path))
 	}
 	f.expect(put(1, "c").row, put(2, "a").row, put(3, "d").row)
 }
@@ -140,11 +141,11 @@ func TestAFileKeepsOneDeleteFileAndGoesWithItsLastRow(t *testing.T) {
 		f.upsert(put(1, "a"), put(2, "a"), put(3, "a"))
 		for id := range int64(2) {
 			head := f.upsert(record{row: row{ID: id + 1}, deletes: true})
-			if entries := must(head.Files(t.Context())); len(entries) != 2 || f.files()[0].Deletes[0].Count() != id+1 {
+			if entries := must.Get(head.Files(t.Context())); len(entries) != 2 || f.files()[0].Deletes[0].Count() != id+1 {
 				t.Fatalf("version %d: %d files after %d deletes", version, len(entries), id+1)
 			}
 		}
-		if entries := must(f.upsert(put(3, "b")).Files(t.Context())); len(entries) != 1 {
+		if entries := must.Get(f.upsert(put(3, "b")).Files(t.Context())); len(entries) != 1 {
 			t.Fatalf("version %d: %d files for one row", version, len(entries))
 		}
 		f.expect(put(3, "b").row)
@@ -178,9 +179,9 @@ func TestAnUpgradeToVectorsKeepsThePositionDeletes(t *testing.T) {
 	f.upsert(put(1, "b"))
 	c := f.write(f.batch(f.head().Table.Schema(), put(2, "b")))
 	_, _, err := c.Changes(t.Context(), f.head())
-	check(err)
-	must(f.cat.Commit(t.Context(), f.head().Table, nil, []table.Update{table.NewUpgradeFormatVersionUpdate(3)}))
-	for _, entry := range must(f.commit(c).Files(t.Context())) {
+	must.Do(err)
+	must.Get(f.cat.Commit(t.Context(), f.head().Table, nil, []table.Update{table.NewUpgradeFormatVersionUpdate(3)}))
+	for _, entry := range must.Get(f.commit(c).Files(t.Context())) {
 		if file := entry.DataFile(); file.ContentType() != iceberg.EntryContentData && file.FileFormat() != iceberg.PuffinFile {
 			t.Errorf("%s is still listed", file.FilePath())
 		}
@@ -193,10 +194,10 @@ func TestARetryAfterAnUnrelatedCommitWritesNothingAgain(t *testing.T) {
 	f.upsert(put(1, "a"), put(2, "a"))
 	c := f.write(f.batch(f.head().Table.Schema(), record{row: row{ID: 1}, keepsText: true}))
 	first, _, err := c.Changes(t.Context(), f.head())
-	check(err)
+	must.Do(err)
 	f.append(put(9, "other").row)
 	again, _, err := c.Changes(t.Context(), f.head())
-	if check(err); len(first) != 2 || !checkpoint.SameFiles(first, again) {
+	if must.Do(err); len(first) != 2 || !checkpoint.SameFiles(first, again) {
 		t.Fatalf("the attempts add %v and %v", first, again)
 	}
 }
@@ -205,7 +206,7 @@ func TestKeysAndUnchangedValuesOutlastAWiderSchema(t *testing.T) {
 	f := newFixture(t, "id int, part int, text string", 2, plenty)
 	f.upsert(put(1, "a"), put(2, "a"))
 	narrow := f.head().Table.Schema()
-	wide := must(f.cat.Widen(t.Context(), f.head().Table, must(catalog.ParseSchema(columns)))).Schema()
+	wide := must.Get(f.cat.Widen(t.Context(), f.head().Table, must.Get(catalog.ParseSchema(columns)))).Schema()
 	tagged := record{row: row{ID: 2, Tags: []string{"t"}}, keepsText: true}
 	f.commit(f.write(f.batch(narrow, record{row: row{ID: 1, Part: 7}, keepsText: true}, put(2, "b")), f.batch(wide, tagged)))
 	f.expect(row{ID: 1, Part: 7, Text: new("a")}, row{ID: 2, Text: new("b"), Tags: []string{"t"}})
@@ -216,7 +217,7 @@ func TestARequiredValueThatNoRowHasIsAReject(t *testing.T) {
 	schema := f.head().Table.Schema()
 	f.upsert(put(1, "a"))
 	c := f.write(f.batch(schema, record{row: row{ID: 1, Part: 5}, keepsText: true}, record{row: row{ID: 2}, keepsText: true}))
-	rejects := must(c.Rejects(t.Context(), schema, func(context.Context) (*checkpoint.Head, error) { return f.head(), nil }))
+	rejects := must.Get(c.Rejects(t.Context(), schema, func(context.Context) (*checkpoint.Head, error) { return f.head(), nil }))
 	if len(rejects) != 1 || !strings.Contains(string(rejects[0].Raw), `"id":2`) || !strings.Contains(rejects[0].Reason, "column text") {
 		t.Fatalf("the rejects are %v", rejects)
 	}
@@ -262,13 +263,13 @@ func TestJoinFindsKeysThatShareTheirUpperHalfAcrossPages(t *testing.T) {
 	defer all.tape.free()
 	defer keys.tape.free()
 	for i := range uint64(3 * blockEntries) {
-		check(all.add(entry{scan.Hash{Hi: i / 1000, Lo: i / 300}, place(i)}))
+		must.Do(all.add(entry{scan.Hash{Hi: i / 1000, Lo: i / 300}, place(i)}))
 	}
-	check(keys.add(entry{key: scan.Hash{Hi: 4, Lo: 14}}))
-	check(all.finish())
-	check(keys.finish())
+	must.Do(keys.add(entry{key: scan.Hash{Hi: 4, Lo: 14}}))
+	must.Do(all.finish())
+	must.Do(keys.finish())
 	var found []int64
-	check(join(t.Context(), keys, all, func(_, e entry) { found = append(found, int64(e.place)) }))
+	must.Do(join(t.Context(), keys, all, func(_, e entry) { found = append(found, int64(e.place)) }))
 	if !slices.Equal(found, span(4200, 4500)) {
 		t.Fatalf("found %v", found)
 	}
