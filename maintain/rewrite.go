@@ -54,7 +54,7 @@ func (r *rewrite) write(ctx context.Context, pool *writer.Pool, reader *scan.Rea
 	defer w.Abort()
 	write := func(rows arrow.RecordBatch) error { return w.Write(ctx, rows) }
 	if tbl.SortOrder().IsUnsorted() {
-		err = r.read(ctx, reader, schema, memory/2, write)
+		err = r.read(ctx, reader, schema, memory/4, write)
 	} else {
 		read := func(each func(arrow.RecordBatch) error) error { return r.read(ctx, reader, schema, memory/8, each) }
 		r.order, err = sortRows(ctx, schema, tbl.SortOrder(), memory, read, write)

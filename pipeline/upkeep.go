@@ -221,7 +221,7 @@ func (t Target) Maintain(ctx context.Context, m Maintenance) error {
 	}
 	tbl, order := o.Head.Table, catalog.Definition{SortBy: m.SortBy}
 	opts := maintain.Options{
-		Pool: writer.NewPool(m.Memory * 3 / 8), Memory: m.Memory / 2, Parallelism: runtime.GOMAXPROCS(0),
+		Pool: writer.NewPool(m.Memory / 4), Memory: m.Memory * 3 / 8, Parallelism: runtime.GOMAXPROCS(0),
 		Thorough: true, DryRun: m.DryRun, Term: time.Minute, RejectsSuffix: RejectsSuffix,
 	}
 	keep := func(tbl *table.Table, branch *checkpoint.Branch, opts maintain.Options) error {
