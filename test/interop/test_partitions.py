@@ -91,7 +91,7 @@ def test_identity_partitions_stay_distinct_through_upkeep(ingest, readers, pyice
     assert_rows(readers, "t", rows)
     assert_filters(readers, "t", rows, [("v", "=", value) for value in values])
     files, location = pyiceberg.files("t"), pyiceberg.table("t").location()
-    assert len({repr(file.partition[0]) for file in files}) == len(values)
+    assert len({repr(file.partition[0]) for file in files}) == len(files) == len(values)
     for file in files:
         assert file.file_path.startswith(f"{location}/")
         assert ".." not in file.file_path.split("/")
