@@ -17,10 +17,7 @@ import (
 	"github.com/ingest-dev/ingest/writer"
 )
 
-const (
-	topicPlaceholder = "{topic}"
-	minMemory        = 16 << 20
-)
+const topicPlaceholder = "{topic}"
 
 // Config describes a run. Its fields are the flags of `ingest run`.
 type Config struct {
@@ -136,28 +133,7 @@ func (c *Config) Check() error {
 	refuse((c.Slide > 0 || c.EventTime != "") && c.Window == 0, "--slide and --event-time need --window")
 	refuse(c.Checkpoint <= 0, "--checkpoint must be more than 0")
 	refuse(c.Parallelism < 1, "--write-parallelism must be at least 1")
-	refuse(c.Memory < minMemory, "--memory must be at least 16MiB")
+	mistakes = append(mistakes, CheckMemory(c.Memory))
 	refuse(c.Branch == "" || c.Name == "" || c.Database == "", "--database, --branch and --name cannot be empty")
 	return errors.Join(mistakes...)
-}
-
-// A budget divides --memory. The rest is for chunks in flight and the garbage collector's slack.
-type budget struct{ writers, source, sql, index, upkeep int64 }
-
-func (c *Config) budget() budget {
-	b := budget{writers: c.Memory * 3 / 8, source: c.Memory / 8, upkeep: c.Memory / 8}
-	switch {
-	case c.transforms() && c.upserts():
-		b.writers, b.sql, b.index = c.Memory/8, c.Memory/4, c.Memory/4
-	case c.transforms():
-		b.writers, b.sql = c.Memory/4, c.Memory/2
-	case c.upserts():
-		b.writers, b.index = c.Memory/8, c.Memory/2
-	}
-	return b
-}
-
-// among shares out what each of n pipelines holds by itself. Their writers share one pool.
-func (b budget) among(n int) budget {
-	return budget{b.writers, b.source / int64(n), b.sql / int64(n), b.index / int64(n), b.upkeep / int64(n)}
 }

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ingest-dev/ingest/pipeline"
 	"github.com/ingest-dev/ingest/query"
-	"github.com/ingest-dev/ingest/stream"
 )
 
 type queryCmd struct {
@@ -44,8 +44,8 @@ func (c *queryCmd) Run(s *session) error {
 }
 
 func (p pastFlags) config(sql textOrFile, flags *catalogFlags, database, branch string, memory size) (c query.Config, err error) {
-	if memory < 16<<20 {
-		return c, stream.Usagef("--memory must be at least 16MiB")
+	if err := pipeline.CheckMemory(int64(memory)); err != nil {
+		return c, err
 	}
 	c = query.Config{SQL: string(sql), Database: database, Branch: branch, Snapshot: p.Snapshot, AsOf: p.AsOf.Time, Memory: int64(memory)}
 	c.Catalog, err = flags.config()
