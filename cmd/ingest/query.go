@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
+	"github.com/ingest-dev/ingest/internal/isotime"
 	"github.com/ingest-dev/ingest/pipeline"
 	"github.com/ingest-dev/ingest/query"
 )
@@ -55,15 +55,14 @@ func (p pastFlags) config(sql textOrFile, flags *catalogFlags, database, branch 
 // An instant is an ISO time, in UTC unless it has an offset, or a duration before now.
 type instant struct{ time.Time }
 
-func (i *instant) UnmarshalText(text []byte) (err error) {
+func (i *instant) UnmarshalText(text []byte) error {
 	if ago := duration(0); ago.UnmarshalText(text) == nil {
 		i.Time = time.Now().Add(-time.Duration(ago))
 		return nil
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if i.Time, err = time.Parse(layout, strings.Replace(string(text), " ", "T", 1)); err == nil {
-			return nil
-		}
+	if t, ok := isotime.Parse(string(text)); ok {
+		i.Time = t
+		return nil
 	}
 	return fmt.Errorf("%q is neither a time, such as 2026-03-01T12:00:00Z, nor a length of time, such as 10m", text)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ingest-dev/ingest/internal/isotime"
 	"github.com/ingest-dev/ingest/stream"
 )
 
@@ -55,15 +56,8 @@ func parseTime(text string, now time.Time) time.Time {
 	if millis, err := strconv.ParseInt(text, 10, 64); err == nil && len(text) == 13 {
 		return time.UnixMilli(millis)
 	}
-	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
-	for _, form := range []string{time.DateOnly, "2006-01-02T15:04", "2006-01-02T15:04:05"} {
-		for _, zone := range []string{"", "Z07:00", "Z0700", "Z07"} {
-			if t, err := time.Parse(form+zone, text); err == nil {
-				return t
-			}
-		}
-	}
-	return time.Time{}
+	t, _ := isotime.Parse(text)
+	return t
 }
 
 // resolve finds the offsets that --start stands for, given the ends at this moment. Partitions
