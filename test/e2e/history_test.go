@@ -123,6 +123,24 @@ func TestARollbackStopsAndThePrintedResetGoesOn(t *testing.T) {
 	}
 }
 
+// A rollback takes no sequence number, so only the assertion of the head stands in the commit's way.
+func TestACommitInFlightDoesNotUndoARollback(t *testing.T) {
+	t.Parallel()
+	lake := rig.Remote(t)
+	addEvents(t, lake, 0, 100)
+	lake.Run(loadEvents()...).Expect(0)
+	good := lake.Table(eventsTable).CurrentSnapshot().SnapshotID
+	lake.Append(eventsTable, rig.Lines(1000, 1100))
+	addEvents(t, lake, 100, 200)
+	commit := holdNext(lake.CatalogProxy, rig.Appends)
+	run := lake.Start(loadEvents()...)
+	untilHeld(run, commit)
+	lake.Rollback(eventsTable, good)
+	commit.Release()
+	run.Wait().Expect(0)
+	lake.Audit(eventsTable, rig.Want{IDs: rig.IDs(0, 200)})
+}
+
 func TestAForkAndAFastForwardStopAndThePrintedResetGoesOn(t *testing.T) {
 	t.Parallel()
 	lake := rig.Local(t)
