@@ -43,7 +43,8 @@ def small_files(lab: Lab, target: Target) -> list[DataFile]:
         first, end = (len(rows) * i // SMALL_FILES for i in (n, n + 1))
         part = rows[first:end].cast(table.schema().as_arrow())
         with table.io.new_output(path).create() as out:
-            parquet.write_table(part, out, compression="zstd")
+            # Later versions encode booleans in a way that Spark's vectorized reader refuses.
+            parquet.write_table(part, out, compression="zstd", version="1.0")
     table.add_files(paths)
     return [task.file for task in table.scan().plan_files()]
 
