@@ -93,7 +93,7 @@ func (f *fixture) tidy() {
 
 func (f *fixture) write(lines string) []iceberg.DataFile {
 	tbl := f.head().Table
-	rows, _, err := array.RecordFromJSON(memory.DefaultAllocator, must(stream.ArrowSchema(tbl.Schema())), strings.NewReader(lines), array.WithMultipleDocs(), array.WithUseNumber())
+	rows, _, err := array.RecordFromJSON(memory.DefaultAllocator, must(stream.ArrowSchema(tbl.Schema())), strings.NewReader(lines), array.WithMultipleDocs())
 	check(err)
 	w := must(f.pool.New(f.Context(), tbl, writer.Options{}))
 	check(w.Write(f.Context(), rows))
