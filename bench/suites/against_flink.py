@@ -137,8 +137,14 @@ class Upserts:
         )
 
     def scan(self, engine: Engine) -> Race:
+        @cache
+        def warm_up() -> None:
+            for table in [*self.tables.values()] * 2:
+                engine().run(["scan", f"lake.{table}", "noop", "nowhere"])
+
         def read(table: str, folder: Path) -> tuple[Usage, verify.Output]:
-            # The copy warms Spark up, and shows what it reads.
+            warm_up()
+            # The copy shows what Spark reads.
             engine().run(["scan", f"lake.{table}", "parquet", str(folder / "copy")])
             usage = engine().run(["scan", f"lake.{table}", "noop", "nowhere"])
             rows = engines.duck().read_parquet(f"{folder}/copy/*.parquet")

@@ -13,8 +13,8 @@ from bench.suites import files
 from stack.settings import ROOT, environment
 
 
-def test_every_file_suite_runs_and_its_outputs_agree(binary, tmp_path):
-    suites = ["inferred", "declared", "formats", "scaling", "wide"]
+def test_the_light_suites_run_and_their_outputs_agree(binary, tmp_path):
+    suites = ["inferred", "declared", "formats", "scaling", "wide", "streams"]
     results = tmp_path / "results.json"
     done = subprocess.run(
         [sys.executable, "-m", "bench", *suites, "--rows=3000", "--runs=1", f"--json={results}"],
@@ -25,7 +25,7 @@ def test_every_file_suite_runs_and_its_outputs_agree(binary, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     medians = json.loads(results.read_text())
-    assert [len(medians[suite]) for suite in suites] == [4, 4, 6, 1, 19]
+    assert [len(medians[suite]) for suite in suites] == [4, 4, 6, 1, 19, 4]
     clicks = medians["inferred"]["clicks-3000.jsonl, schema inferred"]
     assert [(r["name"], r["rows"]) for r in clicks] == [
         (name, 3000) for name in ("ingest", "DuckDB", "Polars", "PyIceberg")
