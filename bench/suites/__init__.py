@@ -23,7 +23,7 @@ SUITES: dict[str, Callable[[Setup], Iterator[Race]]] = {
     "wide": wide.races,
     "upserts": upserts.races,
     "compaction": upkeep.compaction,
-    "soak": upkeep.soak,
+    "checkpoints": upkeep.many_checkpoints,
     "streams": streams.races,
     "flink": against_flink.races,
     "restarts": restarts.races,

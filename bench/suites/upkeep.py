@@ -29,7 +29,7 @@ from stack.process import HOST, answers, free_port, read, spawn
 from stack.settings import CACHE, ROOT, environment
 
 SMALL_FILES = 2000
-FULL_SOAK = 20_000
+FULL_RUN = 20_000
 INTERVAL_MS = 10
 SIGHTINGS = pa.schema({"character": TEXT, "location": TEXT, "event_time": INSTANT})
 
@@ -190,13 +190,13 @@ def read_all(metadata: str) -> None:
     print([time.monotonic() - wall, time.process_time() - cpu, digest.rows, digest.checksum])
 
 
-def soak(setup: Setup) -> Iterator[Race]:
+def many_checkpoints(setup: Setup) -> Iterator[Race]:
     checkpoints = setup.rows // 150
-    with tempfile.TemporaryDirectory(dir=CACHE, prefix="soak-") as folder:
+    with tempfile.TemporaryDirectory(dir=CACHE, prefix="checkpoints-") as folder:
         home = Path(folder)
         samples = stream(setup, home, checkpoints)
         print(by_quarter(samples), flush=True)
-        if checkpoints >= FULL_SOAK:
+        if checkpoints >= FULL_RUN:
             plot(samples, ROOT / "docs/images/upkeep.svg")
         streamed = table_in(home, "default.t")
         rows = streamed.scan().to_arrow().sort_by("event_time")
