@@ -29,7 +29,7 @@ func field(name string, t arrow.DataType) arrow.Field {
 
 func batch(t *testing.T, rows string, fields ...arrow.Field) arrow.RecordBatch {
 	t.Helper()
-	b, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(rows), array.WithUseNumber())
+	b, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(rows))
 	if err != nil {
 		t.Fatal(err)
 	}

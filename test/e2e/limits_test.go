@@ -100,7 +100,11 @@ func parquetOf(t *testing.T, columns, rows int, value string) string {
 	var out bytes.Buffer
 	w := file.NewParquetWriter(&out, schema.MustGroup(schema.NewGroupNode("root", parquet.Repetitions.Required, fields, -1)),
 		file.WithWriterProps(parquet.NewWriterProperties(parquet.WithCompression(compress.Codecs.Snappy), parquet.WithStats(false))))
-	group, values := w.AppendRowGroup(), []parquet.ByteArray{[]byte(value)}
+	group, err := w.AppendRowGroupChecked()
+	if err != nil {
+		t.Fatal(err)
+	}
+	values := []parquet.ByteArray{[]byte(value)}
 	for range columns {
 		column, err := group.NextColumn()
 		for i := 0; i < rows && err == nil; i++ {
