@@ -13,6 +13,7 @@ import (
 	"github.com/ingest-dev/ingest/catalog"
 	"github.com/ingest-dev/ingest/checkpoint"
 	"github.com/ingest-dev/ingest/storage"
+	"github.com/ingest-dev/ingest/test/must"
 )
 
 func (f *fixture) setRef(name string, at *checkpoint.Head, kind table.RefType, maxAge int64, keep int) {
@@ -57,7 +58,7 @@ func TestYoungSnapshotsStayEvenIfRolledBack(t *testing.T) {
 	f.setRef(table.MainBranch, first, table.BranchRef, 0, 0)
 	f.tidy()
 	f.expectSnapshots(3)
-	if e := must(planExpiry(f.head().Table.Metadata(), time.Now().Add(61*time.Minute))); len(e.snapshots) != 2 || e.snapshots[first.Snapshot.SnapshotID] {
+	if e := must.Get(planExpiry(f.head().Table.Metadata(), time.Now().Add(61*time.Minute))); len(e.snapshots) != 2 || e.snapshots[first.Snapshot.SnapshotID] {
 		t.Fatalf("an hour later, %v expire", e.snapshots)
 	}
 }
@@ -71,7 +72,7 @@ func TestExpiryKeepsAFileThatWasAddedAgainAndOneFromElsewhere(t *testing.T) {
 	f.tidy()
 	f.expect([]int64{1})
 	f.expectStored()
-	must(os.Stat(storage.LocalPath(imported[0].FilePath())))
+	must.Get(os.Stat(storage.LocalPath(imported[0].FilePath())))
 }
 
 func TestARunningPipelineExpiresInBatches(t *testing.T) {
@@ -96,7 +97,7 @@ func TestNothingIsDeletedWithoutGarbageCollectionOrInADryRun(t *testing.T) {
 		f.age(10 * OrphanAge)
 		before := f.stored()
 		f.tidy()
-		check(f.keeper.Sweep(t.Context(), OrphanAge))
+		must.Do(f.keeper.Sweep(t.Context(), OrphanAge))
 		after := f.stored()
 		if slices.ContainsFunc(before, func(path string) bool { return !slices.Contains(after, path) }) || dry && (len(after) != len(before) || len(f.outcomes) != 4) {
 			t.Fatalf("with a dry run %v, the files\n%v\nbecame\n%v\nafter %v", dry, before, after, f.outcomes)
@@ -106,10 +107,10 @@ func TestNothingIsDeletedWithoutGarbageCollectionOrInADryRun(t *testing.T) {
 
 func TestAManifestThatWasCutShortStopsAllDeletion(t *testing.T) {
 	f := newFixture(t, catalog.Definition{Properties: forgetful})
-	manifest := storage.LocalPath(must(f.fill(0, 30).Manifests(t.Context()))[0].FilePath())
+	manifest := storage.LocalPath(must.Get(f.fill(0, 30).Manifests(t.Context()))[0].FilePath())
 	// Avro's header and each of its blocks end with the same marker.
-	content := string(must(os.ReadFile(manifest)))
-	check(os.Truncate(manifest, int64(strings.Index(content, content[len(content)-16:])+16)))
+	content := string(must.Get(os.ReadFile(manifest)))
+	must.Do(os.Truncate(manifest, int64(strings.Index(content, content[len(content)-16:])+16)))
 	f.plant("data/orphan.parquet")
 	f.age(10 * OrphanAge)
 	before := f.stored()
@@ -124,7 +125,7 @@ func TestAManifestThatWasCutShortStopsAllDeletion(t *testing.T) {
 func TestOnlyOldFilesThatNothingNeedsAreOrphans(t *testing.T) {
 	f := newFixture(t, catalog.Definition{})
 	data := f.write(lines(1))[0]
-	respelled := must(iceberg.NewDataFileBuilder(f.head().Table.Spec(), iceberg.EntryContentData,
+	respelled := must.Get(iceberg.NewDataFileBuilder(f.head().Table.Spec(), iceberg.EntryContentData,
 		"file:"+strings.Replace(storage.LocalPath(data.FilePath()), "/data/", "//data/", 1), iceberg.ParquetFile, nil, nil, nil, 1, data.FileSizeBytes())).Build()
 	head := f.change(checkpoint.Change{Add: []iceberg.DataFile{respelled}})
 	statistics := f.plant("metadata/1.stats")
@@ -137,9 +138,9 @@ func TestOnlyOldFilesThatNothingNeedsAreOrphans(t *testing.T) {
 	}
 	f.age(OrphanAge + time.Minute)
 	young := f.plant("data/young.parquet")
-	check(os.Chtimes(young, time.Time{}, time.Now().Add(time.Minute-OrphanAge)))
+	must.Do(os.Chtimes(young, time.Time{}, time.Now().Add(time.Minute-OrphanAge)))
 
-	check(f.keeper.Sweep(t.Context(), OrphanAge))
+	must.Do(f.keeper.Sweep(t.Context(), OrphanAge))
 
 	f.expectStored(append(kept, young)...)
 }

@@ -17,15 +17,16 @@ import (
 	"github.com/ingest-dev/ingest/checkpoint"
 	"github.com/ingest-dev/ingest/internal/scan"
 	"github.com/ingest-dev/ingest/storage"
+	"github.com/ingest-dev/ingest/test/must"
 )
 
 // compactAround rewrites all files as one group, lets something happen, and only then commits.
 func (f *fixture) compactAround(meanwhile func(*rewrite)) (done compacted) {
 	base := f.head()
 	files := f.contents().files
-	rewrites := must(f.keeper.rewriteAll(f.Context(), base, [][]scan.File{files}))
+	rewrites := must.Get(f.keeper.rewriteAll(f.Context(), base, [][]scan.File{files}))
 	meanwhile(rewrites[0])
-	check(f.keeper.replace(f.Context(), base, rewrites, &done))
+	must.Do(f.keeper.replace(f.Context(), base, rewrites, &done))
 	return done
 }
 
@@ -141,7 +142,7 @@ func TestCompactionKeepsRowLineage(t *testing.T) {
 }
 
 func TestCompactionSortsAndChangesNoValue(t *testing.T) {
-	schema := must(catalog.ParseSchema("id long, x double, ts timestamptz, s string, in struct<n: int>, u uuid, d decimal(20,2), m map<string,list<int>>"))
+	schema := must.Get(catalog.ParseSchema("id long, x double, ts timestamptz, s string, in struct<n: int>, u uuid, d decimal(20,2), m map<string,list<int>>"))
 	rows := []string{
 		`{"id":1,"x":"NaN","ts":"2026-01-02T01:00:00Z","s":"éb","in":{"n":-3},"u":"ff000000-0000-0000-0000-000000000000","d":"-0.01","m":[{"key":"a","value":[1,null]}]}`,
 		`{"id":2,"x":0.0,"ts":"1969-12-31T23:00:00Z","s":"éa","in":{"n":5},"u":"00000000-0000-0000-0000-000000000001","d":"12.00","m":[]}`,
@@ -183,7 +184,7 @@ func TestADamagedFileHoldsUpOnlyItsPartition(t *testing.T) {
 	f := newFixture(t, catalog.Definition{PartitionBy: []string{"part"}})
 	f.fill(0, 30)
 	damaged := storage.LocalPath(f.contents().files[0].FilePath())
-	check(os.Truncate(damaged, 20))
+	must.Do(os.Truncate(damaged, 20))
 	if err := f.keeper.Tidy(t.Context()); err == nil || !strings.Contains(err.Error(), damaged) {
 		t.Fatalf("the error does not name the file: %v", err)
 	}
@@ -194,13 +195,13 @@ func TestOneInstanceAtATimeDoesUpkeep(t *testing.T) {
 	f := newFixture(t, catalog.Definition{})
 	first, second := f.newKeeper(false), f.newKeeper(false)
 	f.fill(0, 160)
-	check(first.Tidy(t.Context()))
+	must.Do(first.Tidy(t.Context()))
 	f.expectFiles(1, 0)
 	f.fill(160, 320)
-	check(second.Tidy(t.Context()))
+	must.Do(second.Tidy(t.Context()))
 	f.expectFiles(17, 0)
 	first.Release(t.Context())
-	check(second.Tidy(t.Context()))
+	must.Do(second.Tidy(t.Context()))
 	f.expectFiles(2, 0)
 }
 

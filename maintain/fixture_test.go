@@ -23,19 +23,9 @@ import (
 	"github.com/ingest-dev/ingest/internal/scan"
 	"github.com/ingest-dev/ingest/storage"
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 	"github.com/ingest-dev/ingest/writer"
 )
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
 
 type props = map[string]string
 
@@ -52,12 +42,12 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, d catalog.Definition) *fixture {
-	cat := must(catalog.Open(t.Context(), catalog.Config{Warehouse: t.TempDir()}))
+	cat := must.Get(catalog.Open(t.Context(), catalog.Config{Warehouse: t.TempDir()}))
 	t.Cleanup(func() { _ = cat.Close() })
 	if d.Schema == nil {
-		d.Schema = must(catalog.ParseSchema("id long, part int"))
+		d.Schema = must.Get(catalog.ParseSchema("id long, part int"))
 	}
-	tbl := must(cat.Create(t.Context(), catalog.Identifier("db", "t"), d))
+	tbl := must.Get(cat.Create(t.Context(), catalog.Identifier("db", "t"), d))
 	f := &fixture{T: t, cat: cat, branch: checkpoint.NewBranch(cat, tbl, table.MainBranch), pool: writer.NewPool(64 << 20)}
 	f.keeper = f.newKeeper(true)
 	return f
@@ -70,12 +60,12 @@ func (f *fixture) newKeeper(thorough bool) *Keeper {
 	})
 }
 
-func (f *fixture) head() *checkpoint.Head { return must(f.branch.Load(f.Context())) }
+func (f *fixture) head() *checkpoint.Head { return must.Get(f.branch.Load(f.Context())) }
 
-func (f *fixture) contents() *contents { return must(new(inventory).read(f.Context(), f.head())) }
+func (f *fixture) contents() *contents { return must.Get(new(inventory).read(f.Context(), f.head())) }
 
 func (f *fixture) change(change checkpoint.Change) *checkpoint.Head {
-	return must(f.branch.Commit(f.Context(), func(context.Context, *checkpoint.Attempt) (*checkpoint.Change, error) { return &change, nil }))
+	return must.Get(f.branch.Commit(f.Context(), func(context.Context, *checkpoint.Attempt) (*checkpoint.Change, error) { return &change, nil }))
 }
 
 func (f *fixture) update(updates ...table.Update) {
@@ -93,11 +83,11 @@ func (f *fixture) tidy() {
 
 func (f *fixture) write(lines string) []iceberg.DataFile {
 	tbl := f.head().Table
-	rows, _, err := array.RecordFromJSON(memory.DefaultAllocator, must(stream.ArrowSchema(tbl.Schema())), strings.NewReader(lines), array.WithMultipleDocs())
-	check(err)
-	w := must(f.pool.New(f.Context(), tbl, writer.Options{}))
-	check(w.Write(f.Context(), rows))
-	return must(w.Close(f.Context()))
+	rows, _, err := array.RecordFromJSON(memory.DefaultAllocator, must.Get(stream.ArrowSchema(tbl.Schema())), strings.NewReader(lines), array.WithMultipleDocs())
+	must.Do(err)
+	w := must.Get(f.pool.New(f.Context(), tbl, writer.Options{}))
+	must.Do(w.Write(f.Context(), rows))
+	return must.Get(w.Close(f.Context()))
 }
 
 func lines(ids ...int64) (text string) {
@@ -125,11 +115,11 @@ func (f *fixture) fill(first, end int64) (head *checkpoint.Head) {
 // delete takes rows by their positions, and drops a file that has none left.
 func (f *fixture) delete(ids ...int64) {
 	tbl := f.head().Table
-	reader := must(scan.NewReader(f.Context(), tbl))
+	reader := must.Get(scan.NewReader(f.Context(), tbl))
 	var change checkpoint.Change
 	for _, file := range f.contents().files {
 		d, fresh := writer.Deletes{File: file.DataFile}, false
-		check(reader.Read(f.Context(), file, tbl.Schema(), func(b scan.Batch) error {
+		must.Do(reader.Read(f.Context(), file, tbl.Schema(), func(b scan.Batch) error {
 			for row, id := range b.Rows.Column(0).(*array.Int64).Int64Values() {
 				if was := b.Deleted != nil && b.Deleted[row]; was || slices.Contains(ids, id) {
 					d.Rows, fresh = append(d.Rows, b.First+int64(row)), fresh || !was
@@ -144,7 +134,7 @@ func (f *fixture) delete(ids ...int64) {
 		if change.Remove = append(change.Remove, own...); int64(len(d.Rows)) == file.Count() {
 			change.Remove = append(change.Remove, file.DataFile)
 		} else {
-			change.Add = append(change.Add, must(f.pool.WriteDeletes(f.Context(), tbl, []writer.Deletes{d}))...)
+			change.Add = append(change.Add, must.Get(f.pool.WriteDeletes(f.Context(), tbl, []writer.Deletes{d}))...)
 		}
 	}
 	f.change(change)
@@ -152,7 +142,7 @@ func (f *fixture) delete(ids ...int64) {
 
 func (f *fixture) deleteEqual(ids ...int64) {
 	data := f.write(lines(ids...))[0]
-	deletes := must(iceberg.NewDataFileBuilder(f.head().Table.Spec(), iceberg.EntryContentEqDeletes, data.FilePath(),
+	deletes := must.Get(iceberg.NewDataFileBuilder(f.head().Table.Spec(), iceberg.EntryContentEqDeletes, data.FilePath(),
 		iceberg.ParquetFile, data.Partition(), nil, nil, data.Count(), data.FileSizeBytes())).EqualityFieldIDs([]int{1}).Build()
 	f.change(checkpoint.Change{Add: []iceberg.DataFile{deletes}})
 }
@@ -160,10 +150,10 @@ func (f *fixture) deleteEqual(ids ...int64) {
 // rows reads with iceberg-go's scanner, in the order of the files.
 func (f *fixture) rows(options ...table.ScanOption) (rows []map[string]json.RawMessage) {
 	_, batches, err := f.head().Table.Scan(options...).ToArrowRecords(f.Context())
-	check(err)
+	must.Do(err)
 	for batch, err := range batches {
 		var some []map[string]json.RawMessage
-		check(json.Unmarshal(must(must(batch, err).MarshalJSON()), &some))
+		must.Do(json.Unmarshal(must.Get(must.Get(batch, err).MarshalJSON()), &some))
 		rows = append(rows, some...)
 	}
 	return rows
@@ -171,7 +161,7 @@ func (f *fixture) rows(options ...table.ScanOption) (rows []map[string]json.RawM
 
 func (f *fixture) ids(options ...table.ScanOption) (ids []int64) {
 	for _, row := range f.rows(options...) {
-		ids = append(ids, must(json.Number(row["id"]).Int64()))
+		ids = append(ids, must.Get(json.Number(row["id"]).Int64()))
 	}
 	return ids
 }
@@ -198,7 +188,7 @@ func (f *fixture) folder() string { return storage.LocalPath(f.head().Table.Loca
 
 // stored lists the files in the table's folder.
 func (f *fixture) stored() (paths []string) {
-	check(filepath.WalkDir(f.folder(), func(path string, entry fs.DirEntry, err error) error {
+	must.Do(filepath.WalkDir(f.folder(), func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			paths = append(paths, path)
 		}
@@ -210,7 +200,7 @@ func (f *fixture) stored() (paths []string) {
 // reached lists the files that the table's metadata leads to.
 func (f *fixture) reached() []string {
 	tbl := f.head().Table
-	files := must(tbl.FS(f.Context()))
+	files := must.Get(tbl.FS(f.Context()))
 	paths := map[string]bool{}
 	add := func(location string) { paths[normal(location)] = true }
 	add(tbl.MetadataLocation())
@@ -219,10 +209,10 @@ func (f *fixture) reached() []string {
 	}
 	for _, s := range tbl.Metadata().Snapshots() {
 		add(s.ManifestList)
-		for _, m := range must(s.Manifests(files)) {
+		for _, m := range must.Get(s.Manifests(files)) {
 			add(m.FilePath())
 			for entry, err := range m.Entries(files, true) {
-				add(must(entry, err).DataFile().FilePath())
+				add(must.Get(entry, err).DataFile().FilePath())
 			}
 		}
 	}
@@ -247,13 +237,13 @@ func (f *fixture) expectStored(others ...string) {
 
 func (f *fixture) plant(name string) string {
 	path := filepath.Join(f.folder(), name)
-	check(os.MkdirAll(filepath.Dir(path), 0o777))
-	check(os.WriteFile(path, []byte("x"), 0o666))
+	must.Do(os.MkdirAll(filepath.Dir(path), 0o777))
+	must.Do(os.WriteFile(path, []byte("x"), 0o666))
 	return path
 }
 
 func (f *fixture) age(by time.Duration) {
 	for _, path := range f.stored() {
-		check(os.Chtimes(path, time.Time{}, time.Now().Add(-by)))
+		must.Do(os.Chtimes(path, time.Time{}, time.Now().Add(-by)))
 	}
 }
