@@ -7,6 +7,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/ingest-dev/ingest/test/must"
 )
 
 func TestGatherKeepsValuesAndNulls(t *testing.T) {
@@ -25,8 +27,8 @@ func TestGatherKeepsValuesAndNulls(t *testing.T) {
 			}
 		}
 		whole, _, err := array.FromJSON(allocator, kind, strings.NewReader("["+strings.Join(values, ",")+"]"))
-		column := array.NewSlice(must(whole, err), 3, 20)
-		got := must(gather([]arrow.Array{column}, rows))[0]
+		column := array.NewSlice(must.Get(whole, err), 3, 20)
+		got := must.Get(gather([]arrow.Array{column}, rows))[0]
 		for i, row := range rows {
 			if got.ValueStr(i) != column.ValueStr(row) {
 				t.Errorf("%s row %d: got %s, want %s", kind, row, got.ValueStr(i), column.ValueStr(row))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ingest-dev/ingest/internal/render"
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 )
 
 var events = iceberg.NewSchema(0,
@@ -32,13 +33,6 @@ type event struct {
 	id   int
 	k, v string
 	ts   time.Time
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 // batchOf is events as a partition's records from an offset on, each stamped with its own time.
@@ -63,7 +57,7 @@ func batchOf(partition int, offset int64, all []event) *stream.Batch {
 		batch.Spans = append(batch.Spans, stream.Span{Start: int32(i), End: int32(i)})
 	}
 	var err error
-	if batch.Rows, _, err = array.RecordFromJSON(allocator, must(stream.ArrowSchema(events)), strings.NewReader("["+strings.Join(records, ",")+"]")); err != nil {
+	if batch.Rows, _, err = array.RecordFromJSON(allocator, must.Get(stream.ArrowSchema(events)), strings.NewReader("["+strings.Join(records, ",")+"]")); err != nil {
 		panic(err)
 	}
 	return batch
@@ -177,12 +171,12 @@ func (r *rig) crash(partitions int) {
 
 // window is a result row of a 10-second window.
 func window(start int, rest string) string {
-	schema := must(stream.ArrowSchema(iceberg.NewSchema(0,
+	schema := must.Get(stream.ArrowSchema(iceberg.NewSchema(0,
 		iceberg.NestedField{ID: 1, Name: "window_start", Type: iceberg.TimestampTzType{}},
 		iceberg.NestedField{ID: 2, Name: "window_end", Type: iceberg.TimestampTzType{}})))
 	text := fmt.Sprintf(`[{"window_start":%d,"window_end":%d}]`, at(start).UnixMicro(), at(start+10).UnixMicro())
 	rows, _, err := array.RecordFromJSON(allocator, schema, strings.NewReader(text))
-	return strings.TrimSuffix(string(render.NewJSON(schema).Append(nil, must(rows, err), 0)), "}") + "," + rest + "}"
+	return strings.TrimSuffix(string(render.NewJSON(schema).Append(nil, must.Get(rows, err), 0)), "}") + "," + rest + "}"
 }
 
 func (r *rig) wantRows(want ...string) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 )
 
 func TestQueriesAreToldApart(t *testing.T) {
@@ -93,7 +94,7 @@ func TestOnlyTheColumnsInUseAreAskedFor(t *testing.T) {
 	if got := r.Columns(); !slices.Equal(got, []string{"k", "ts"}) {
 		t.Errorf("got %q", got)
 	}
-	plans := must(r.Plans(t.Context()))
+	plans := must.Get(r.Plans(t.Context()))
 	if len(plans) != 3 || plans[0].Name != "parsed" || !strings.Contains(plans[2].Text, "count_star") {
 		t.Errorf("got plans %v", plans)
 	}
