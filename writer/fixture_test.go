@@ -22,6 +22,7 @@ import (
 
 	"github.com/ingest-dev/ingest/storage"
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 	"github.com/ingest-dev/ingest/writer"
 )
 
@@ -35,14 +36,8 @@ var primitives = []iceberg.Type{
 
 // ok stops the test, by a panic, at an error that it does not expect.
 func ok[T any](value T, err error) T {
-	check(err)
+	must.Do(err)
 	return value
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
 }
 
 // flatSchema has optional columns c1, c2 and so on.
@@ -105,7 +100,7 @@ func builderFor(schema *iceberg.Schema) *array.RecordBuilder {
 func columnOf(schema *iceberg.Schema, values ...string) arrow.RecordBatch {
 	b := builderFor(schema)
 	for _, value := range values {
-		check(b.Field(0).AppendValueFromString(value))
+		must.Do(b.Field(0).AppendValueFromString(value))
 	}
 	return b.NewRecordBatch()
 }
@@ -113,7 +108,7 @@ func columnOf(schema *iceberg.Schema, values ...string) arrow.RecordBatch {
 func writeAll(t testing.TB, tbl *table.Table, batches ...arrow.RecordBatch) []iceberg.DataFile {
 	w := ok(writer.NewPool(256<<20).New(t.Context(), tbl, writer.Options{}))
 	for _, batch := range batches {
-		check(w.Write(t.Context(), batch))
+		must.Do(w.Write(t.Context(), batch))
 	}
 	return ok(w.Close(t.Context()))
 }
@@ -134,7 +129,7 @@ func readRows(t testing.TB, f iceberg.DataFile) (rows []string) {
 	for batches.Next() {
 		rows = append(rows, rowsOf(batches.RecordBatch())...)
 	}
-	check(batches.Err())
+	must.Do(batches.Err())
 	if int64(len(rows)) != f.Count() {
 		t.Fatalf("the file has %d rows, and its entry says %d", len(rows), f.Count())
 	}

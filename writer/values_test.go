@@ -15,6 +15,7 @@ import (
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ingest-dev/ingest/test/must"
 	"github.com/ingest-dev/ingest/writer"
 )
 
@@ -59,7 +60,7 @@ func TestRandomNestedRowsReadBackWhereTheirTagsSay(t *testing.T) {
 					return w.WriteTagged(t.Context(), batch.NewSlice(int64(from), int64(from+len(tags))), tags)
 				})
 			}
-			check(workers.Wait())
+			must.Do(workers.Wait())
 			seen := map[uint64]bool{}
 			for _, file := range ok(w.Close(t.Context())) {
 				for i, row := range readRows(t, file) {
@@ -167,8 +168,8 @@ func TestPartitionsEqualIcebergsOwnAndSurviveAManifest(t *testing.T) {
 				}
 				tagsOf := map[string][]uint64{}
 				w := ok(writer.NewPool(0).New(t.Context(), tbl, writer.Options{OnFile: func(f iceberg.DataFile, tags []uint64) { tagsOf[f.FilePath()] = tags }}))
-				check(w.WriteTagged(t.Context(), batch.NewSlice(0, 1), tags[:1]))
-				check(w.WriteTagged(t.Context(), batch.NewSlice(1, 60), tags[1:]))
+				must.Do(w.WriteTagged(t.Context(), batch.NewSlice(0, 1), tags[:1]))
+				must.Do(w.WriteTagged(t.Context(), batch.NewSlice(1, 60), tags[1:]))
 
 				var entries []iceberg.ManifestEntry
 				for _, f := range ok(w.Close(t.Context())) {

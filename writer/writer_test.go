@@ -24,6 +24,7 @@ import (
 
 	"github.com/ingest-dev/ingest/storage"
 	"github.com/ingest-dev/ingest/stream"
+	"github.com/ingest-dev/ingest/test/must"
 	"github.com/ingest-dev/ingest/writer"
 )
 
@@ -79,7 +80,7 @@ func TestEachPartitionGetsOneFile(t *testing.T) {
 			for i := range c.batches {
 				workers.Go(func() error { return w.Write(t.Context(), longs(tbl.Schema(), i*c.rows, c.rows, c.key)) })
 			}
-			check(workers.Wait())
+			must.Do(workers.Wait())
 			files, seen := ok(w.Close(t.Context())), make([]bool, c.batches*c.rows)
 			for _, f := range files {
 				for _, row := range readLongs(t, f, 7) {
@@ -133,7 +134,7 @@ func TestManyWidePartitionsOnASlowStoreStayWithinTheBudget(t *testing.T) {
 	before := heap()
 	w := ok(writer.NewPool(budget).New(t.Context(), tbl, writer.Options{}))
 	for range rows / 400 {
-		if check(w.Write(t.Context(), batch)); r.IntN(10) == 0 {
+		if must.Do(w.Write(t.Context(), batch)); r.IntN(10) == 0 {
 			sample()
 		}
 	}
@@ -157,7 +158,7 @@ func TestSortedRowsKeepTheirOrderAndFilesRollAtTheTarget(t *testing.T) {
 	schema := iceberg.NewSchema(0, append(longSchema(4).Fields(), iceberg.RowID(), iceberg.LastUpdatedSequenceNumber())...)
 	w := ok(writer.NewPool(0).New(t.Context(), tbl, writer.Options{Sorted: true, Schema: schema}))
 	for i := range 100 {
-		check(w.Write(t.Context(), longs(schema, i*2000, 2000, func(row int) int { return row / 3000 % 2 })))
+		must.Do(w.Write(t.Context(), longs(schema, i*2000, 2000, func(row int) int { return row / 3000 % 2 })))
 	}
 	ids, small := map[any][]int64{}, 0
 	for _, f := range ok(w.Close(t.Context())) {
@@ -229,7 +230,7 @@ func TestAWriterThatFailsOrIsAbortedReturnsNoFiles(t *testing.T) {
 		tbl, ctx := f.table(t), t.Context()
 		w := ok(writer.NewPool(0).New(ctx, tbl, writer.Options{}))
 		batch := longs(tbl.Schema(), 0, 55_000, func(int) int { return 0 })
-		check(w.Write(ctx, batch))
+		must.Do(w.Write(ctx, batch))
 		onDisk := func() int { return len(ok(filepath.Glob(tbl.Location() + "/data/*"))) }
 		if onDisk() != 1 {
 			t.Fatal("the upload has not begun")
