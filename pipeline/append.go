@@ -42,7 +42,12 @@ func (a *appends) writerFor(ctx context.Context, schema *iceberg.Schema) (*write
 }
 
 func (a *appends) Write(ctx context.Context, batch *stream.Batch) error {
-	w, err := a.writerFor(ctx, batch.Schema)
+	return a.encode(ctx, batch.Schema, func(w *writer.Writer) error { return w.Write(ctx, batch.Rows) })
+}
+
+// encode calls write with the schema's writer, once the process has room for another batch.
+func (a *appends) encode(ctx context.Context, schema *iceberg.Schema, write func(*writer.Writer) error) error {
+	w, err := a.writerFor(ctx, schema)
 	if err != nil {
 		return err
 	}
@@ -51,7 +56,7 @@ func (a *appends) Write(ctx context.Context, batch *stream.Batch) error {
 		return err
 	}
 	defer encoding.Release(1)
-	return w.Write(ctx, batch.Rows)
+	return write(w)
 }
 
 func (a *appends) Close(ctx context.Context) error {

@@ -40,8 +40,8 @@ type flow struct {
 	open     *epoch
 	sequence int64
 
-	committing       atomic.Pointer[epoch]
-	records, rejects atomic.Int64
+	committing atomic.Pointer[epoch]
+	records    atomic.Int64
 }
 
 // An epoch is one checkpoint in the making.
@@ -70,7 +70,7 @@ type ending struct {
 func newFlow(p *plan) *flow {
 	f := &flow{plan: p, work: make(chan task, p.Parallelism), flush: make(chan struct{}, 1)}
 	f.open = f.newEpoch()
-	f.rejects.Store(p.rejected)
+	f.admitted.Store(p.rejected)
 	return f
 }
 
@@ -217,9 +217,11 @@ func (f *flow) commit(ctx context.Context, w *worker, final bool) error {
 		cp.ValidThrough = timed.ValidThrough
 	}
 	began := time.Now()
+	f.rejectedAtClose = 0
 	if err := e.out.Commit(ctx, cp); err != nil {
 		return err
 	}
+	e.rejects.Add(f.rejectedAtClose)
 	f.stats.Busy(monitor.Commit, time.Since(began))
 	if progress {
 		f.count(e, cp.Moves)

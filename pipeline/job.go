@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/apache/iceberg-go"
 
@@ -34,6 +35,10 @@ type job struct {
 	announced bool
 	// commits and rejected count what this run has committed.
 	commits, rejected int64
+	// admitted also counts the rejects that are not committed yet.
+	admitted atomic.Int64
+	// rejectedAtClose counts those that the sink found while it closed the last checkpoint.
+	rejectedAtClose int64
 }
 
 // A destination is a sink, with what it takes to set one up.
@@ -162,5 +167,19 @@ func (j *job) unlessStopped(stop context.Context, err error) error {
 	case j.source == nil || j.source.Bounded():
 		return errInterrupted
 	}
+	return nil
+}
+
+// admit counts rejects against --max-rejects.
+func (j *job) admit(rejects []stream.Reject) error {
+	n := int64(len(rejects))
+	if n == 0 {
+		return nil
+	}
+	if total := j.admitted.Add(n); j.MaxRejects >= 0 && total > j.MaxRejects {
+		return stream.Stopf("more records were rejected than --max-rejects %d allows: %s. Nothing since the last checkpoint was committed; mend the input or the schema, or raise the limit",
+			j.MaxRejects, rejects[max(0, j.MaxRejects-(total-n))])
+	}
+	j.stats.Rejected(rejects)
 	return nil
 }

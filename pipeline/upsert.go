@@ -8,6 +8,7 @@ import (
 	"github.com/ingest-dev/ingest/checkpoint"
 	"github.com/ingest-dev/ingest/stream"
 	"github.com/ingest-dev/ingest/upsert"
+	"github.com/ingest-dev/ingest/writer"
 )
 
 // openIndex makes the index of --upsert-key, and begins to fill it while the source starts up.
@@ -47,11 +48,7 @@ func (u *upserts) Write(ctx context.Context, batch *stream.Batch) error {
 	if err != nil || len(tags) == 0 {
 		return err
 	}
-	w, err := u.rows.writerFor(ctx, batch.Schema)
-	if err != nil {
-		return err
-	}
-	return w.WriteTagged(ctx, rows, tags)
+	return u.rows.encode(ctx, batch.Schema, func(w *writer.Writer) error { return w.WriteTagged(ctx, rows, tags) })
 }
 
 func (u *upserts) Close(ctx context.Context) error {
@@ -72,10 +69,10 @@ func (u *upserts) Close(ctx context.Context) error {
 	if err != nil || len(rejects) == 0 {
 		return err
 	}
-	if limit := s.job.MaxRejects; limit >= 0 && s.job.rejected+int64(len(rejects)) > limit {
-		return tooManyRejects(limit, rejects[max(0, limit-s.job.rejected)])
+	if err := s.job.admit(rejects); err != nil {
+		return err
 	}
-	s.job.stats.Rejected(rejects)
+	s.job.rejectedAtClose = int64(len(rejects))
 	return u.rejects.write(ctx, rejects)
 }
 

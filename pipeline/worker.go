@@ -119,13 +119,10 @@ func (w *worker) write(ctx context.Context, batch *stream.Batch) error {
 	if err := w.takeTurn(ctx); err != nil {
 		return err
 	}
-	if n := int64(len(batch.Rejects)); n > 0 {
-		if total := w.rejects.Add(n); w.MaxRejects >= 0 && total > w.MaxRejects {
-			return tooManyRejects(w.MaxRejects, batch.Rejects[max(0, w.MaxRejects-(total-n))])
-		}
-		w.epoch.rejects.Add(n)
-		w.stats.Rejected(batch.Rejects)
+	if err := w.admit(batch.Rejects); err != nil {
+		return err
 	}
+	w.epoch.rejects.Add(int64(len(batch.Rejects)))
 	if err := w.epoch.out.Write(ctx, batch); err != nil {
 		return err
 	}
@@ -133,11 +130,6 @@ func (w *worker) write(ctx context.Context, batch *stream.Batch) error {
 	w.stats.Written(batch.Len())
 	w.lap(monitor.Write)
 	return nil
-}
-
-func tooManyRejects(limit int64, last stream.Reject) error {
-	return stream.Stopf("more records were rejected than --max-rejects %d allows: %s. Nothing since the last checkpoint was committed; mend the input or the schema, or raise the limit",
-		limit, last)
 }
 
 // cut lets the query end an epoch, between that epoch's last chunk and the next one's first.
