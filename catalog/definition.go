@@ -227,6 +227,17 @@ func (d Definition) Agrees(tbl *table.Table) error {
 	return err
 }
 
+// RefuseAppends keeps a forgotten --upsert-key from doubling the keys of a table that was created with one.
+// Other engines' tables may have identifier fields and still be meant for appends.
+func RefuseAppends(tbl *table.Table) error {
+	key := columnNames(tbl.Schema().IdentifierFieldIDs, tbl.Schema())
+	if key == nil || tbl.Properties()[CreatedProperty] == "" {
+		return nil
+	}
+	return stream.Usagef("table %s holds one row for each key, and this run would append beside them; give --upsert-key %s, or write to another table",
+		Name(tbl.Identifier()), strings.Join(key, ","))
+}
+
 // specTerms leaves out void fields, which is what format 1 turns dropped ones into.
 func specTerms(spec iceberg.PartitionSpec, schema *iceberg.Schema) (terms []string) {
 	for _, field := range spec.Fields() {

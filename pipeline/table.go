@@ -48,6 +48,9 @@ func openTable(ctx context.Context, j *job) (*tableSink, error) {
 	if len(j.From) == 0 {
 		err = s.refuseFakeRows(ctx)
 	}
+	if err == nil && !j.upserts() {
+		err = catalog.RefuseAppends(tbl)
+	}
 	return s, err
 }
 

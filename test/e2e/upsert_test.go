@@ -183,6 +183,14 @@ func TestTheLastFileInPathOrderWins(t *testing.T) {
 	lake.Audit(upsertTable, rig.Want{Rows: want})
 }
 
+func TestAForgottenKeyIsRefused(t *testing.T) {
+	t.Parallel()
+	lake := rig.Local(t)
+	lake.Run("--from", lake.WriteFile("a.csv", "id,v\n1,old\n"), "--table", "t", "--upsert-key", "id").Expect(0)
+	lake.Run("--from", lake.WriteFile("b.csv", "id,v\n1,new\n"), "--table", "t").Expect(2, "give --upsert-key id")
+	lake.Audit(upsertTable, rig.Want{Rows: []rig.Row{{"id": 1, "v": "old"}}})
+}
+
 func TestAFilterNeverFindsASupersededRow(t *testing.T) {
 	t.Parallel()
 	onEachFormatVersion(t, func(t *testing.T, version ...string) {
