@@ -49,6 +49,9 @@ func Run(ctx context.Context, config Config, format string, out io.Writer) error
 	return with(ctx, config, func(s *session, q *duck.Query) error {
 		printer := render.NewPrinter(out, format, q.Arrow)
 		if err := q.Run(ctx, printer.Print); err != nil {
+			if changedView.MatchString(err.Error()) {
+				return s.mistake(err)
+			}
 			return withAdvice(err)
 		}
 		return printer.Close()
@@ -169,12 +172,17 @@ func (s *session) statements(ctx context.Context) ([]string, error) {
 var (
 	defaultDatabase = regexp.MustCompile(`(?i)^default(\.|\s*;?\s*$)`)
 	missingTable    = regexp.MustCompile(`^Catalog Error: Table with name "?(.+?)"? does not exist`)
+	// DuckDB knows the catalog's tables as views, and refuses a change to one in those terms.
+	changedView = regexp.MustCompile(`^(Binder|Catalog) Error: (Can only (delete from|update) base table|Can only modify view|.* is not an? table|Existing object .* is of type View)`)
 )
 
 // mistake reports DuckDB's refusal of a statement.
 func (s *session) mistake(err error) error {
 	if name := missingTable.FindStringSubmatch(err.Error()); name != nil {
 		return s.noTable(name[1])
+	}
+	if changedView.MatchString(err.Error()) {
+		return stream.Usagef("a query only reads the catalog's tables; to change rows, load with --upsert-key or --overwrite, or use another engine")
 	}
 	return stream.Usagef("%w", err)
 }

@@ -104,6 +104,15 @@ func TestAQueryTravelsToBranchesSnapshotsAndTimes(t *testing.T) {
 	lake.Run("query", "--as-of", "1d", "FROM t").Expect(2, "no snapshot as of")
 }
 
+func TestAQuerySaysThatItChangesNoTable(t *testing.T) {
+	t.Parallel()
+	lake := rig.Local(t)
+	lake.Run("--from", lake.WriteFile("in.csv", "id\n1\n"), "--table", "t").Expect(0)
+	for _, sql := range []string{"INSERT INTO t VALUES (2)", "UPDATE t SET id = 2", "DELETE FROM t", "DROP TABLE t", "ALTER TABLE t ADD x INT"} {
+		lake.Run("query", sql).Expect(2, "only reads the catalog's tables")
+	}
+}
+
 func TestRejectsLoadAgainAsTheManualSays(t *testing.T) {
 	t.Parallel()
 	manual, err := os.ReadFile(filepath.Join("..", "..", "docs", "files.md"))
