@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -81,6 +82,9 @@ func run(args []string) int {
 			err = inFile
 		} else {
 			err = withoutStrayValue(args, err)
+		}
+		if strings.HasPrefix(err.Error(), "unexpected argument") {
+			err = fmt.Errorf("%w; an input goes after --from, and a glob or a query in quotes", err)
 		}
 		slog.Error(fmt.Sprintf("%v; see `ingest --help`", err))
 		return exitUsage
