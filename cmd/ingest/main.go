@@ -16,7 +16,7 @@ import (
 	"github.com/willabides/kongplete"
 
 	"github.com/ingest-dev/ingest/internal/retry"
-	"github.com/ingest-dev/ingest/internal/startup"
+	_ "github.com/ingest-dev/ingest/internal/startup"
 	"github.com/ingest-dev/ingest/monitor"
 )
 
@@ -73,7 +73,6 @@ func run(args []string) int {
 		return exitUsage
 	}
 	command, err := parser.Parse(args)
-	startup.Done()
 	mon := monitor.New(monitor.Options{
 		Stderr: os.Stderr, LogFormat: root.LogFormat, Verbose: root.Verbose, Version: versionName(), Secrets: secrets(args, command),
 	})

@@ -1,14 +1,23 @@
-// Package startup holds the garbage collector back while the program's libraries initialise.
+// Package startup spares a program the parsing of Substrait's function definitions.
 //
-// One of iceberg-go's dependencies parses YAML for 30 MB of small objects before main begins, and
-// each collection on the way marks them anew. Go initialises packages in the order of
-// their paths, as far as their imports allow, so this one, which imports so little, comes earlier.
+// iceberg-go parses them before main begins, which takes 60 ms and 30 MB, and needs them only to filter the rows
+// of its own scans. A program that imports this package must read rows with internal/scan instead.
+//
+// Go initialises packages in the order of their paths, as far as their imports allow, so this one comes
+// before iceberg-go. If it did not, or if the library renamed its variable, the start would merely be slow.
 package startup
 
-import "runtime/debug"
+import (
+	"embed"
+	_ "unsafe" // for go:linkname
+)
 
-// Holding back more would save little, and leave what survives spread over more memory.
-var percent = debug.SetGCPercent(200)
+// none defines no function. The library needs one file.
+//
+//go:embed extensions
+var none embed.FS
 
-// Done lets the collector run as it was configured.
-func Done() { debug.SetGCPercent(percent) }
+//go:linkname definitions github.com/substrait-io/substrait.substraitExtensionsFS
+var definitions embed.FS
+
+func init() { definitions = none }
