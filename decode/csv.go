@@ -189,7 +189,12 @@ func (l *csvLayout) plainRow(d *Decoder, targets []*column, data []byte, i int) 
 		start, style := i, l.columns[n].style
 		var bad error
 		if c != nil {
-			if c.seek(row); c.kind != kindString {
+			if c.seek(row); c.kind == kindDouble && !style.decimalComma {
+				if bits, size := readDouble(data, i); size > 0 {
+					c.push64(bits)
+					i += size
+				}
+			} else if c.kind != kindString {
 				i, bad = c.appendLeading(data, i, style)
 			}
 		}

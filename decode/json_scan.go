@@ -177,12 +177,19 @@ func (p *parser) unquote(dst, b []byte, start, i int, ascii bool) ([]byte, int) 
 		if r < 0 {
 			return dst, p.badString(b, i)
 		}
-		if i += 6; utf16.IsSurrogate(r) {
-			if r, i = utf16.DecodeRune(r, unicodeEscape(b, i)), i+6; r == utf8.RuneError {
-				return dst, p.fail(errSurrogate)
+		// Where letters are escaped, whole words are.
+		for ; r >= 0; r = unicodeEscape(b, i) {
+			if i += 6; r >= 0x80 && r < 0x800 {
+				dst = append(dst, 0xc0|byte(r>>6), 0x80|byte(r)&0x3f)
+				continue
 			}
+			if utf16.IsSurrogate(r) {
+				if r, i = utf16.DecodeRune(r, unicodeEscape(b, i)), i+6; r == utf8.RuneError {
+					return dst, p.fail(errSurrogate)
+				}
+			}
+			dst = utf8.AppendRune(dst, r)
 		}
-		dst = utf8.AppendRune(dst, r)
 	}
 }
 

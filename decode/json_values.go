@@ -130,8 +130,9 @@ func (p *parser) value(c *column, b []byte, i int) int {
 			return end
 		}
 	case c.kind == kindDouble && first-'-' <= '9'-'-':
-		if n, end := readNumber(b, i); end >= 0 && n.flags&(padded|bare) == 0 {
-			return p.done(end, c.appendNumber(n, b[i:end]))
+		if bits, size := readDouble(b, i); size > 0 {
+			c.push64(bits)
+			return i + size
 		}
 	case c.kind == kindBool:
 		if v, size := readLowerBool(b, i); size > 0 {

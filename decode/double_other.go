@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package decode
+
+func readDouble(b []byte, i int) (bits int64, size int) { return readDoublePortably(b, i) }
