@@ -6,10 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
-	"sync"
-	"syscall"
 
 	iceio "github.com/apache/iceberg-go/io"
 )
@@ -41,7 +38,7 @@ func (disk) walk(root string, fn fs.WalkDirFunc) error { return filepath.WalkDir
 
 func (disk) create(name string) (FileWriter, error) {
 	path := LocalPath(name)
-	if err := MakeDir(filepath.Dir(path)); err != nil {
+	if err := folders.make(filepath.Dir(path)); err != nil {
 		return nil, err
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
@@ -51,51 +48,24 @@ func (disk) create(name string) (FileWriter, error) {
 	return &diskWriter{file: file}, nil
 }
 
-// making keeps a writer from using a folder that another has made but not yet synced.
-var making sync.Mutex
-
-// MakeDir is a durable os.MkdirAll.
-func MakeDir(dir string) error {
-	making.Lock()
-	defer making.Unlock()
-	var parents []string
-	for missing := dir; missing != filepath.Dir(missing); missing = filepath.Dir(missing) {
-		if _, err := os.Stat(missing); !errors.Is(err, fs.ErrNotExist) {
-			break
-		}
-		parents = append(parents, filepath.Dir(missing))
-	}
-	err := os.MkdirAll(dir, 0o777)
-	for i := 0; err == nil && i < len(parents); i++ {
-		err = syncDir(parents[i])
-	}
-	return err
-}
-
-func syncDir(dir string) error {
-	if runtime.GOOS == "windows" { // which cannot sync a folder
-		return nil
-	}
-	file, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	// Some network and virtual file systems cannot sync a folder either.
-	if err = file.Sync(); errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
-		err = nil
-	}
-	return errors.Join(err, file.Close())
-}
+// writebackSize is how much a file gathers before the device gets it, so that Close has little to wait for.
+const writebackSize = 2 << 20
 
 type diskWriter struct {
 	file *os.File
-	done bool
-	err  error // the first failure: a file with a hole must not close cleanly
+	// written counts bytes, of which sent are on their way to the device.
+	written, sent int64
+	done          bool
+	err           error // the first failure: a file with a hole must not close cleanly
 }
 
 func (w *diskWriter) Write(p []byte) (n int, err error) {
 	if w.err == nil {
 		n, w.err = w.file.Write(p)
+	}
+	if w.written += int64(n); w.written-w.sent >= writebackSize {
+		startWriteback(w.file, w.sent, w.written-w.sent)
+		w.sent = w.written
 	}
 	return n, w.err
 }
@@ -107,7 +77,7 @@ func (w *diskWriter) Close() error {
 		return w.err
 	}
 	w.done = true
-	if w.err = errors.Join(w.err, w.file.Sync(), w.file.Close(), syncDir(filepath.Dir(w.file.Name()))); w.err != nil {
+	if w.err = errors.Join(w.err, w.file.Sync(), w.file.Close(), syncDir(filepath.Dir(w.file.Name())), folders.sync()); w.err != nil {
 		_ = os.Remove(w.file.Name())
 	}
 	return w.err
