@@ -57,8 +57,8 @@ type closer struct {
 	text  string
 	width int
 	order []string
-	// together says that many windows can run as one query.
-	together bool
+	// together says that many windows can run as one query, and anyOrder that their rows need no sort.
+	together, anyOrder bool
 }
 
 func newCloser(ctx context.Context, h *held, g grid) (*closer, error) {
@@ -75,7 +75,7 @@ func newCloser(ctx context.Context, h *held, g grid) (*closer, error) {
 		return nil, err
 	}
 	h.output = output
-	c := &closer{held: h, grid: g, text: q.text, width: q.width}
+	c := &closer{held: h, grid: g, text: q.text, width: q.width, anyOrder: q.plan.onlyTotals()}
 	if !q.plan.leansOnArrival() {
 		joined := *c
 		if err = joined.exposeOrder(ctx); err == nil {
@@ -146,7 +146,11 @@ func (c *closer) many(first, last int64) string {
 	if c.query.plan.across() == "" {
 		order, arrival = []string{"__arrival"}, ", row_number() OVER () AS __arrival"
 	}
-	rows := "SELECT * EXCLUDE (__window) FROM (" + c.spread(first, last, ", "+c.columns()) + c.inOrder() + ") WHERE __window = __windows.__number"
+	rows := c.spread(first, last, ", "+c.columns())
+	if !c.anyOrder {
+		rows += c.inOrder()
+	}
+	rows = "SELECT * EXCLUDE (__window) FROM (" + rows + ") WHERE __window = __windows.__number"
 	return fmt.Sprintf("SELECT %s, %s FROM (SELECT *%s FROM (SELECT unnest(list(__number)) AS __number FROM (%s)) __windows, LATERAL (%s) %s) ORDER BY %s",
 		c.bounds("__number"), c.query.picked(), arrival, c.numbers(first, last),
 		withInput(rows, c.text), alias(c.width), strings.Join(append([]string{"__number"}, order...), ", "))
@@ -157,7 +161,11 @@ func (c *closer) closeAll(ctx context.Context, first, last int64, emit stream.Em
 	if err := c.flush(); err != nil {
 		return err
 	}
-	queries := min(1+c.rows*(c.size/c.slide)/rowsPerQuery, maxQueries)
+	share := int64(rowsPerQuery)
+	if c.anyOrder { // Totals need room for their groups alone.
+		share *= 4
+	}
+	queries := min(1+c.rows*(c.size/c.slide)/share, maxQueries)
 	for step := (last-first)/queries + 1; first <= last; first += step {
 		if err := c.closeSome(ctx, first, min(first+step-1, last), emit); err != nil {
 			return err

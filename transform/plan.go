@@ -240,6 +240,45 @@ func unorderedWindow(raw json.RawMessage) bool {
 	return len(window.Orders) == 0 && !wholePartition
 }
 
+// onlyTotals reports whether the query sees its rows through aggregates that take them in any order.
+func (o *operator) onlyTotals() (aggregated bool) {
+	for ; !o.readsInput(); o = o.Children[0] {
+		if len(o.Children) != 1 {
+			return false
+		}
+		switch o.name() {
+		case "PROJECTION", "FILTER":
+		case "ORDER_BY", "LIMIT":
+			if aggregated {
+				return false
+			}
+		case "AGGREGATE_AND_GROUP_BY":
+			if aggregated = true; slices.ContainsFunc(o.Expressions, feelsOrder) {
+				return false
+			}
+		default:
+			return false
+		}
+	}
+	return aggregated
+}
+
+// feelsOrder is true of a sum of floats too, which rounds at each step.
+func feelsOrder(aggregate json.RawMessage) bool {
+	var call struct {
+		Function  struct{ Path []string } `json:"qname"`
+		Arguments []struct{ ID string }
+	}
+	if json.Unmarshal(aggregate, &call) != nil || len(call.Function.Path) == 0 {
+		return true
+	}
+	name := call.Function.Path[len(call.Function.Path)-1]
+	if (name == "sum" || name == "avg") && (len(call.Arguments) != 1 || call.Arguments[0].ID == "DOUBLE") {
+		return true
+	}
+	return !slices.Contains(totals, name)
+}
+
 // An origin is what a column of the result is made of.
 type origin struct {
 	columns []int

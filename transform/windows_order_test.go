@@ -30,3 +30,20 @@ func TestRowsReachAWindowInSourceOrder(t *testing.T) {
 		}
 	}
 }
+
+func TestRowsGoUnsortedOnlyWhereTheirOrderCannotShow(t *testing.T) {
+	for sql, anyOrder := range map[string]bool{
+		"SELECT k, count(DISTINCT v) AS n, sum(id) AS s, avg(id) AS a, max(id / 7) AS m FROM input WHERE id > 3 GROUP BY k": true,
+		"SELECT k, count(*) AS n FROM input GROUP BY k HAVING n > 1 ORDER BY n DESC LIMIT 5":                                true,
+		"SELECT sum(id / 7) AS s FROM input":                               false,
+		"SELECT avg(id::FLOAT) AS a FROM input":                            false,
+		"SELECT count(*) AS n, last(v) AS v FROM input":                    false,
+		"SELECT sum(id) AS s FROM (FROM input ORDER BY k LIMIT 3)":         false,
+		"SELECT sum(p) AS s FROM (SELECT lag(id) OVER () AS p FROM input)": false,
+		"SELECT id FROM input WHERE id > 3":                                false,
+	} {
+		if r := start(t, Options{SQL: sql, Window: time.Minute, EventTime: "ts", Kafka: true}); r.windows.anyOrder != anyOrder {
+			t.Errorf("%s: takes rows in any order: %t", sql, !anyOrder)
+		}
+	}
+}
