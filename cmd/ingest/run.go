@@ -39,10 +39,17 @@ func (c *runCmd) Run(s *session) error {
 // margin is for what Go does not count: the program itself, and DuckDB.
 func limitMemory(memory int64) {
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(max(memory*3/4, 96<<20))
+		debug.SetMemoryLimit(max(memory*3/4, 96<<20) + ballastSize)
 	}
 	// The heap is mostly large buffers without pointers, so collecting sooner costs little.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(75)
+		ballast = make([]byte, ballastSize)
+		debug.SetGCPercent(40)
 	}
 }
+
+// The ballast is never touched, so it takes no memory. It keeps the collector from running after every few
+// replies of a broker when little else is on the heap.
+var ballast []byte //nolint:unused // The collector reads its size.
+
+const ballastSize = 48 << 20
