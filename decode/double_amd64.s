@@ -16,7 +16,7 @@ TEXT ·readDouble(SB), NOSPLIT, $0-48
 	LEAQ const_doubleReach(DI), AX
 	CMPQ AX, b_cap+16(FP)
 	JGT  portably
-	CMPB ·vectorDoubles(SB), $0
+	CMPB ·vectors(SB), $0
 	JEQ  portably
 	MOVQ b_base+0(FP), SI
 	ADDQ DI, SI

@@ -145,28 +145,33 @@ var (
 	errSurrogate = errors.New(`a string has half of a surrogate pair (\ud800 to \udfff), which is no character`)
 )
 
+// copyPlainRun appends the bytes from i on that stand for themselves, short of the last few of b. Runs between
+// escapes are mostly short, so they are copied a word at a time as they are scanned.
+func copyPlainRun(dst, b []byte, i int) ([]byte, int) {
+	for size := 8; size == 8 && i+8 <= len(b); i += size {
+		w := word(b, i)
+		size = bits.TrailingZeros64(stops(w)) >> 3
+		dst = binary.LittleEndian.AppendUint64(dst, w)[:len(dst)+size]
+	}
+	return dst, i
+}
+
 // unquote appends the characters of a string, from i to its closing quote, to dst, which already
 // ends with the plain run b[start:i].
-func (p *parser) unquote(dst, b []byte, start, i int, ascii bool) ([]byte, int) {
-	var all uint64
+func (p *parser) unquote(dst, b []byte, start, i int) ([]byte, int) {
 	for {
-		// Runs between escapes are mostly short, so they are copied a word at a time as they are scanned.
-		for size := 8; size == 8 && i+8 <= len(b); i += size {
-			w := word(b, i)
-			size = bits.TrailingZeros64(stops(w)) >> 3
-			dst, all = binary.LittleEndian.AppendUint64(dst, w)[:len(dst)+size], all|w
-		}
+		dst, i = unescapeRun(dst, b, i)
 		switch c := at(b, i); {
 		case c == '\\':
 		case c == '"':
-			if (!ascii || all&highs != 0) && !validUTF8(b[start:i]) {
+			if !validUTF8(b[start:i]) {
 				return dst, p.fail(errEncoding)
 			}
 			return dst, i + 1
 		case c < ' ':
 			return dst, p.badString(b, i)
 		default:
-			dst, all, i = append(dst, c), all|uint64(c), i+1
+			dst, i = append(dst, c), i+1
 			continue
 		}
 		if c := escapes[at(b, i+1)]; c != 0 {
@@ -199,7 +204,7 @@ func (p *parser) text(b []byte, i int, buf *[]byte) ([]byte, int) {
 	if at(b, end) == '"' && (ascii || validUTF8(b[i+1:end])) {
 		return b[i+1 : end : end], end + 1
 	}
-	*buf, end = p.unquote(append((*buf)[:0], b[i+1:end]...), b, i+1, end, ascii)
+	*buf, end = p.unquote(append((*buf)[:0], b[i+1:end]...), b, i+1, end)
 	return *buf, end
 }
 

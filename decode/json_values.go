@@ -117,7 +117,7 @@ func (p *parser) value(c *column, b []byte, i int) int {
 		c.bytes = append(c.bytes, b[i+1:end]...)
 		if ascii && at(b, end) == '"' {
 			i = end + 1
-		} else if c.bytes, i = p.unquote(c.bytes, b, i+1, end, ascii); i < 0 {
+		} else if c.bytes, i = p.unquote(c.bytes, b, i+1, end); i < 0 {
 			return p.inColumn(c)
 		}
 		c.w32 = append(c.w32, int32(len(c.bytes)))
