@@ -30,15 +30,16 @@ func (k *Keeper) Saw(tbl *table.Table) {
 	}
 }
 
+// take gives the oldest first, as their names begin with a number.
 func (l *metadataLog) take() []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	defer clear(l.seen)
-	return slices.Collect(maps.Keys(l.seen))
+	return slices.Sorted(maps.Keys(l.seen))
 }
 
 // droppedMetadata picks the logged files that the table has since dropped, if it wants them deleted and
-// its catalog has not seen to that.
+// its catalog has not seen to that. The oldest tells, since a catalog that begins to delete leaves those dropped before.
 func droppedMetadata(ctx context.Context, tbl *table.Table, logged []string, used names) []string {
 	dropped := slices.DeleteFunc(logged, used.has)
 	files, err := tbl.FS(ctx)
