@@ -38,8 +38,9 @@ func TestFiftyKillsLeaveEachRowAndEachRejectOfAFileOnce(t *testing.T) {
 		lines, rejects = lines+500, append(rejects, rig.Row{"raw": []byte(bad)})
 		return lake.Start(loadEvents("--follow", "--checkpoint", "10", "--partition-by", "bucket(2, id)")...)
 	})
+	appendToFile(t, path, rig.Lines(lines, lines+1)) // The last run may have committed all.
 	lake.Run(loadEvents()...).Expect(0, "resuming")
-	lake.Audit(eventsTable, rig.Want{IDs: rig.IDs(0, lines), Read: lines + 50})
+	lake.Audit(eventsTable, rig.Want{IDs: rig.IDs(0, lines+1), Read: lines + 51})
 	lake.Audit(eventsTable+"_rejects", rig.Want{Rows: rejects})
 }
 
