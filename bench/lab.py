@@ -66,7 +66,7 @@ class Lab:
     setup: Setup
     topics: dict[str, str] = field(default_factory=dict)
     warmed: set[tuple[str, str]] = field(default_factory=set)
-    numbers: "itertools.count[int]" = field(default_factory=itertools.count)
+    numbers: itertools.count[int] = field(default_factory=itertools.count)
 
     @cached_property
     def clicks(self) -> Workload:

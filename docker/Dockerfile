@@ -1,5 +1,5 @@
 # Build from the repository's root: docker build -f docker/Dockerfile -t ingest .
-FROM golang:1.26-bookworm AS build
+FROM golang:1.27-trixie AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
@@ -8,19 +8,20 @@ ARG VERSION=dev
 RUN go build -trimpath -ldflags "-s -X main.version=${VERSION}" -o /ingest ./cmd/ingest
 
 
-FROM maven:3.9.11-eclipse-temurin-17 AS jars
+FROM maven:3.10-eclipse-temurin-25 AS jars
 ARG ICEBERG_VERSION
-RUN for part in spark-runtime-4.1_2.13 aws-bundle; do \
-      mvn -B -q dependency:copy -DoutputDirectory=/jars \
-        "-Dartifact=org.apache.iceberg:iceberg-${part}:${ICEBERG_VERSION}" || exit 1; \
+ARG HADOOP_VERSION
+RUN for jar in "iceberg:iceberg-spark-runtime-4.1_2.13:${ICEBERG_VERSION}" "iceberg:iceberg-aws-bundle:${ICEBERG_VERSION}" \
+      "hadoop:hadoop-client-api:${HADOOP_VERSION}" "hadoop:hadoop-client-runtime:${HADOOP_VERSION}"; do \
+      mvn -B -q dependency:copy -DoutputDirectory=/jars "-Dartifact=org.apache.${jar}" || exit 1; \
     done
 
 
-FROM python:3.11-slim-bookworm AS jupyter
+FROM python:3.14-slim-trixie AS jupyter
 # Debian keeps only the newest version of a package, so a pin would soon fail.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends openjdk-17-jre-headless procps curl \
+    && apt-get install -y --no-install-recommends openjdk-25-jre-headless procps curl \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --create-home demo
 COPY stack/requirements.txt docker/jupyter.json /etc/demo/
@@ -34,7 +35,7 @@ WORKDIR /home/demo/notebooks
 CMD ["jupyter", "lab", "--config=/etc/demo/jupyter.json", "--ip=0.0.0.0"]
 
 
-FROM debian:12.12-slim AS ingest
+FROM debian:13-slim AS ingest
 # hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates curl \

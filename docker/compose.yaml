@@ -75,7 +75,7 @@ services:
       context: ..
       dockerfile: docker/Dockerfile
       target: jupyter
-      args: { ICEBERG_VERSION: "${ICEBERG_VERSION}" }
+      args: { ICEBERG_VERSION: "${ICEBERG_VERSION}", HADOOP_VERSION: "${HADOOP_VERSION}" }
     environment: *lake
     ports: ["127.0.0.1:${JUPYTER_PORT}:8888"]
     volumes: ["notebooks:/home/demo/notebooks"]

@@ -173,7 +173,7 @@ func (k *Keeper) neighbours(ctx context.Context, tbl *table.Table, files storage
 	err := forEach(ctx, len(metadata), func(i int) error {
 		id, err := tableUUID(files, metadata[i])
 		if err == nil && id != "" && !strings.EqualFold(id, tbl.Metadata().TableUUID().String()) {
-			folder := metadata[i][:strings.LastIndex(metadata[i], "/")]
+			folder, _, _ := strings.CutLast(metadata[i], "/")
 			if path.Base(folder) == "metadata" {
 				folder = strings.TrimSuffix(folder, "/metadata")
 			}

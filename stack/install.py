@@ -13,9 +13,14 @@ from stack.settings import CACHE, ROOT, SHARED
 
 ICEBERG = SHARED["ICEBERG_VERSION"]
 KAFKA = SHARED["KAFKA_VERSION"]
-FLINK = "2.1.1"
-HADOOP = [f"org.apache.hadoop:hadoop-client-{part}:3.4.1" for part in ("api", "runtime")]
-COPY_DEPENDENCIES = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+FLINK = "2.1.3"  # The newest that Iceberg has a runtime for.
+UV = "uv==0.14.1"
+HADOOP = [
+    f"org.apache.hadoop:hadoop-client-{part}:{SHARED['HADOOP_VERSION']}"
+    for part in ("api", "runtime")
+]
+SLF4J = "org.slf4j:slf4j-simple:2.0.20"
+COPY_DEPENDENCIES = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
 
 
 class StackError(Exception):
@@ -59,17 +64,18 @@ def conda(package: str, version: str) -> Path:
 
 def venv(name: str, requirements: Sequence[str]) -> Path:
     """The interpreter of a virtual environment. uv fills it several times faster than pip."""
+    version = (ROOT / ".python-version").read_text().strip()
 
     def build_uv(home: Path) -> None:
         run(sys.executable, "-m", "venv", home)
-        run(home / "bin/pip", "install", "uv==0.14.0")
+        run(home / "bin/pip", "install", UV)
 
     def build(home: Path) -> None:
-        uv = once("uv", ["0.14.0"], build_uv) / "bin/uv"
-        run(uv, "venv", "--no-project", "--python", Path(sys.executable).resolve(), home)
+        uv = once("uv", [UV], build_uv) / "bin/uv"
+        run(uv, "venv", "--no-project", "--python", version, home)
         run(uv, "pip", "install", "--python", home / "bin/python", *requirements)
 
-    return once(name, requirements, build) / "bin/python"
+    return once(name, [version, *requirements], build) / "bin/python"
 
 
 def copy_jars(home: Path, artifacts: Sequence[str], *, transitive: bool) -> None:
@@ -127,7 +133,13 @@ def minio() -> Path:
 
 
 def golangci_lint() -> Path:
-    return conda("golangci-lint", "2.12.2") / "bin/golangci-lint"
+    """Built here, since it must know the Go release that go.mod names."""
+    package = "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0"
+
+    def build(home: Path) -> None:
+        run("env", f"GOBIN={home}/bin", "go", "install", package)
+
+    return once("golangci-lint", [package], build) / "bin/golangci-lint"
 
 
 def compose() -> Path:
@@ -170,8 +182,8 @@ def rest_catalog() -> Path:
         *(f"org.apache.iceberg:iceberg-{part}:{version}" for part in ("core", "aws", "aws-bundle")),
         f"org.apache.iceberg:iceberg-core:{version}:tests",
         "org.eclipse.jetty:jetty-servlet:11.0.26",
-        "org.xerial:sqlite-jdbc:3.50.3.0",
-        "org.slf4j:slf4j-simple:2.0.17",
+        "org.xerial:sqlite-jdbc:3.54.1.0",
+        SLF4J,
     ]
 
     def build(home: Path) -> None:
@@ -187,19 +199,19 @@ def kafka() -> Path:
 
 
 def spark_jars() -> Path:
-    """What PySpark needs to read and write Iceberg on S3."""
+    """What PySpark needs to read and write Iceberg on S3. Its own Hadoop fails on Java 25."""
     parts = ("spark-runtime-4.1_2.13", "aws-bundle")
     artifacts = [f"org.apache.iceberg:iceberg-{part}:{ICEBERG}" for part in parts]
-    return jars("spark-jars", artifacts, transitive=False)
+    return jars("spark-jars", [*artifacts, *HADOOP], transitive=False)
 
 
 def spark_kafka_jars() -> Path:
     """What Spark needs to read Kafka and Avro."""
     artifacts = [
-        "org.apache.spark:spark-sql-kafka-0-10_2.13:4.1.2",
-        "org.apache.spark:spark-token-provider-kafka-0-10_2.13:4.1.1",
-        "org.apache.spark:spark-avro_2.13:4.1.1",
-        "org.apache.commons:commons-pool2:2.12.1",
+        "org.apache.spark:spark-sql-kafka-0-10_2.13:4.1.4",
+        "org.apache.spark:spark-token-provider-kafka-0-10_2.13:4.1.4",
+        "org.apache.spark:spark-avro_2.13:4.1.4",
+        "org.apache.commons:commons-pool2:2.13.1",
         f"org.apache.kafka:kafka-clients:{KAFKA}",
     ]
     return jars("spark-kafka-jars", artifacts, transitive=False)
@@ -214,26 +226,26 @@ def flink() -> Path:
 def flink_jars() -> Path:
     """Flink's connectors for Kafka, Avro and Iceberg on S3."""
     artifacts = [
-        "org.apache.flink:flink-sql-connector-kafka:4.0.1-2.0",
+        "org.apache.flink:flink-sql-connector-kafka:5.0.0-2.2",
         "org.apache.flink:flink-sql-avro-confluent-registry:2.1.0",
         f"org.apache.iceberg:iceberg-flink-runtime-2.1:{ICEBERG}",
         f"org.apache.iceberg:iceberg-aws-bundle:{ICEBERG}",
-        "commons-logging:commons-logging:1.2",
+        "commons-logging:commons-logging:1.4.0",
         *HADOOP,
     ]
     return jars("flink-jars", artifacts, transitive=False)
 
 
 def datafaker() -> Path:
-    return jars("datafaker", ["net.datafaker:datafaker:2.5.2"])
+    return jars("datafaker", ["net.datafaker:datafaker:2.7.0"])
 
 
 def connect() -> Path:
     """The jars of a Kafka Connect worker and the Iceberg sink."""
     parts = ("kafka-connect", "parquet", "orc", "aws", "aws-bundle")
     artifacts = [
-        "org.slf4j:slf4j-simple:2.0.17",
-        "com.fasterxml.jackson.core:jackson-annotations:2.21",  # Iceberg's, newer than Kafka's.
+        SLF4J,
+        "com.fasterxml.jackson.core:jackson-annotations:2.23",  # Iceberg's, newer than Kafka's.
         f"org.apache.kafka:connect-runtime:{KAFKA}",
         *(f"org.apache.iceberg:iceberg-{part}:{ICEBERG}" for part in parts),
     ]

@@ -51,8 +51,8 @@ type targetFlags struct {
 func (f *targetFlags) target() (pipeline.Target, error) {
 	config, err := f.Catalog.config()
 	t := pipeline.Target{Catalog: config, Database: f.Tables.Database, Table: f.Tables.Table, Branch: f.Tables.Branch, Name: f.Name}
-	if i := strings.LastIndex(t.Table, "."); i >= 0 {
-		t.Database, t.Table = t.Table[:i], t.Table[i+1:]
+	if database, name, found := strings.CutLast(t.Table, "."); found {
+		t.Database, t.Table = database, name
 		if t.Database == "" || t.Table == "" {
 			return t, stream.Usagef("--table %s is neither NAME nor DATABASE.NAME", f.Tables.Table)
 		}
