@@ -12,7 +12,7 @@ HEADER = ("", "Rows", "Wall s", "CPU s", "Peak MiB", "Output MiB", "Start-up s")
 def markdown(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     ruled = [rows[0], ["-" * width for width in widths], *rows[1:]]
-    return "".join(f"| {' | '.join(map(str.ljust, row, widths))} |\n" for row in ruled)
+    return "".join(f"| {' | '.join(map(str.ljust, row, widths, strict=True))} |\n" for row in ruled)
 
 
 def figures(result: Result) -> tuple[float, ...]:

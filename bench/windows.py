@@ -58,7 +58,7 @@ class Windowed:
     def reference(self, clicks: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
         """Copies each row into its windows, and groups them in one batch."""
         start = f"(epoch_ms(event_time) // {self.slide_ms} - back) * {self.slide_ms}"
-        return clicks.query(
+        rows = clicks.query(
             "clicks",
             self._grouped(
                 f"(SELECT *, epoch_ms({start}) AS window_start,"
@@ -66,6 +66,8 @@ class Windowed:
                 f" FROM clicks, range({self.length_ms // self.slide_ms}) AS copies(back))"
             ),
         )
+        assert rows is not None  # A SELECT has a result.
+        return rows
 
     def _grouped(self, rows: str) -> str:
         window = "window_start, window_end"

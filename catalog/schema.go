@@ -38,7 +38,7 @@ var primitives = func() map[string]iceberg.Type {
 
 // ParseSchema reads columns as in 'id long not null, tags list<string>', or Iceberg's schema JSON.
 func ParseSchema(text string) (*iceberg.Schema, error) {
-	p := schemaParser{scanner: scanner{flag: "--schema", text: text}}
+	p := schemaParser{flag: "--schema", text: text}
 	if strings.HasPrefix(p.rest(), "{") {
 		return parseSchemaJSON(p.rest())
 	}

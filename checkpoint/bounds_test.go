@@ -19,7 +19,7 @@ func TestAnEmptyPartitionValueIsABoundInTheManifestList(t *testing.T) {
 		map[int]any{spec.Field(0).FieldID: ""}, nil, nil, 1, 100)).Build()
 
 	head := must.Get(f.ledger("main", "default").Commit(t.Context(), Entry{
-		Checkpoint: stream.Checkpoint{Moves: []stream.Move{{Split: "a", To: stream.Position{Offset: 1}}}},
+		Moves: []stream.Move{{Split: "a", To: stream.Position{Offset: 1}}},
 		Files: func(context.Context, *Head) (add, remove []iceberg.DataFile, err error) {
 			return []iceberg.DataFile{file}, nil, nil
 		},

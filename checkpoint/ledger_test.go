@@ -46,7 +46,7 @@ func (f fixture) file(rows int64) iceberg.DataFile {
 func (f fixture) advance(l *Ledger, split string, from, to int64) (*Head, error) {
 	file := f.file(to - from)
 	return l.Commit(f.Context(), Entry{
-		Checkpoint: stream.Checkpoint{Moves: []stream.Move{{Split: split, From: stream.Position{Offset: from}, To: stream.Position{Offset: to}}}},
+		Moves: []stream.Move{{Split: split, From: stream.Position{Offset: from}, To: stream.Position{Offset: to}}},
 		Files: func(context.Context, *Head) (add, remove []iceberg.DataFile, err error) {
 			return []iceberg.DataFile{file}, nil, nil
 		},
@@ -219,7 +219,7 @@ func TestManyPositionsMoveToFilesAndBackAfterARollback(t *testing.T) {
 			}
 			moves = append(moves, m)
 		}
-		head := must.Get(l.Commit(t.Context(), Entry{Checkpoint: stream.Checkpoint{Moves: moves}}))
+		head := must.Get(l.Commit(t.Context(), Entry{Moves: moves}))
 		model.Apply(moves)
 		if size := len(head.Table.Properties()[l.key()]); size > inlineLimit+1000 {
 			t.Fatalf("the property has %d bytes", size)
@@ -322,10 +322,10 @@ func TestAnOverwriteIsFencedByItsTurnAlone(t *testing.T) {
 	f := newFixture(t, nil)
 	l := f.ledger("main", "n")
 	overwrite := func(turn int64) error {
-		_, err := l.Commit(t.Context(), Entry{Afresh: true, Checkpoint: stream.Checkpoint{Moves: []stream.Move{
+		_, err := l.Commit(t.Context(), Entry{Afresh: true, Moves: []stream.Move{
 			{Split: stream.WindowSplit, To: stream.Position{Time: 1000}},
 			{Split: stream.TurnSplit, From: stream.Position{Offset: turn}, To: stream.Position{Offset: turn + 1}},
-		}}})
+		}})
 		return err
 	}
 	if err := errors.Join(overwrite(0), overwrite(1)); err != nil {

@@ -122,7 +122,7 @@ func HeldFiles(tbl *table.Table) ([]string, error) {
 // SnapshotFiles lists the files under _ingest/ that are of no more use once the snapshot has expired.
 func SnapshotFiles(tbl *table.Table, s *table.Snapshot) []string {
 	var paths []string
-	for _, name := range strings.Fields(summaryValue(s, positionFileKey) + " " + summaryValue(s, retiredKey)) {
+	for name := range strings.FieldsSeq(summaryValue(s, positionFileKey) + " " + summaryValue(s, retiredKey)) {
 		paths = append(paths, ownPath(tbl, name))
 	}
 	return paths

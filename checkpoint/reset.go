@@ -98,7 +98,7 @@ func (l *Ledger) Reset(ctx context.Context, reset Reset, shown []stream.Move) er
 		if !reset.Skip && len(reset.Splits) == 0 {
 			r.ValidThrough = 0 // It spoke of rows that the branch no longer has.
 		}
-		change, err := l.store(ctx, at, r, Entry{Checkpoint: stream.Checkpoint{Moves: moves}})
+		change, err := l.store(ctx, at, r, Entry{Moves: moves})
 		if err != nil {
 			return nil, err
 		}

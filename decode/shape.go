@@ -2,6 +2,7 @@ package decode
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -82,7 +83,7 @@ type change struct {
 // newShape makes the root of an empty tree.
 func newShape(opts *Options, dates *dateFormat) *shape {
 	tree := &shapeTree{opts: opts, dates: dates, paths: map[string]*shape{}}
-	return &shape{tree: tree, facts: facts{seen: seenObject, live: true}}
+	return &shape{tree: tree, seen: seenObject, live: true}
 }
 
 // shapeOf makes the tree of a schema.
@@ -204,8 +205,7 @@ func (s *shape) update(seen evidence, typ iceberg.Type) error {
 func (s *shape) settle(bad error) error {
 	t := s.tree
 	if bad != nil {
-		for i := len(t.changes) - 1; i >= 0; i-- {
-			c := t.changes[i]
+		for _, c := range slices.Backward(t.changes) {
 			if c.shape.live && !c.before.live {
 				delete(t.paths, strings.ToLower(c.shape.path))
 			}

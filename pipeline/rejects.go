@@ -130,7 +130,7 @@ func (t *rejectTable) append(ctx context.Context, tbl *table.Table, pending []ch
 		}
 	}
 	_, err = ledger.Commit(ctx, checkpoint.Entry{
-		Checkpoint: stream.Checkpoint{Moves: []stream.Move{{Split: t.split, From: from, To: stream.Position{Offset: last}}}},
+		Moves: []stream.Move{{Split: t.split, From: from, To: stream.Position{Offset: last}}},
 		Files: func(context.Context, *checkpoint.Head) (add, remove []iceberg.DataFile, err error) {
 			return files, nil, nil
 		},

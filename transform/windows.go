@@ -54,7 +54,7 @@ type windows struct {
 
 func newWindows(ctx context.Context, s *session, opts Options) (w *windows, err error) {
 	w = &windows{
-		clock: clock{delay: opts.MaxDelay, idle: opts.Idle, kafka: opts.Kafka, arrival: opts.EventTime == "", now: time.Now},
+		delay: opts.MaxDelay, idle: opts.Idle, kafka: opts.Kafka, arrival: opts.EventTime == "", now: time.Now,
 		flags: fmt.Sprintf("--window %s --slide %s", opts.Window, opts.Slide),
 		atEnd: opts.Files,
 	}

@@ -121,7 +121,7 @@ func (c *Checkpoint) logKeys(batch *stream.Batch, hashes []scan.Hash) (number ui
 // OnFile takes in a finished data file, with the tags of its rows in order of position.
 func (c *Checkpoint) OnFile(data iceberg.DataFile, tags []uint64) {
 	f := &ownFile{
-		file:       &file{File: scan.File{DataFile: data}, number: c.index.numbered.Add(1), deleted: &bitset.BitSet{}},
+		file:       &file{DataFile: data, number: c.index.numbered.Add(1), deleted: &bitset.BitSet{}},
 		firstBatch: place(slices.Min(tags)).file(), lastBatch: place(slices.Max(tags)).file(),
 		superseded: bitset.New(uint(len(tags))),
 	}

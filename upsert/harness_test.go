@@ -40,7 +40,7 @@ type record struct {
 	deletes, keepsText, keepsTags bool
 }
 
-func put(id int64, text string) record { return record{row: row{ID: id, Text: &text}} }
+func put(id int64, text string) record { return record{ID: id, Text: &text} }
 
 type fixture struct {
 	*testing.T

@@ -140,7 +140,7 @@ func TestAFileKeepsOneDeleteFileAndGoesWithItsLastRow(t *testing.T) {
 		f := newFixture(t, columns, version, plenty)
 		f.upsert(put(1, "a"), put(2, "a"), put(3, "a"))
 		for id := range int64(2) {
-			head := f.upsert(record{row: row{ID: id + 1}, deletes: true})
+			head := f.upsert(record{ID: id + 1, deletes: true})
 			if entries := must.Get(head.Files(t.Context())); len(entries) != 2 || f.files()[0].Deletes[0].Count() != id+1 {
 				t.Fatalf("version %d: %d files after %d deletes", version, len(entries), id+1)
 			}
@@ -192,7 +192,7 @@ func TestAnUpgradeToVectorsKeepsThePositionDeletes(t *testing.T) {
 func TestARetryAfterAnUnrelatedCommitWritesNothingAgain(t *testing.T) {
 	f := newFixture(t, columns, 2, plenty)
 	f.upsert(put(1, "a"), put(2, "a"))
-	c := f.write(f.batch(f.head().Table.Schema(), record{row: row{ID: 1}, keepsText: true}))
+	c := f.write(f.batch(f.head().Table.Schema(), record{ID: 1, keepsText: true}))
 	first, _, err := c.Changes(t.Context(), f.head())
 	must.Do(err)
 	f.append(put(9, "other").row)
@@ -207,8 +207,8 @@ func TestKeysAndUnchangedValuesOutlastAWiderSchema(t *testing.T) {
 	f.upsert(put(1, "a"), put(2, "a"))
 	narrow := f.head().Table.Schema()
 	wide := must.Get(f.cat.Widen(t.Context(), f.head().Table, must.Get(catalog.ParseSchema(columns)))).Schema()
-	tagged := record{row: row{ID: 2, Tags: []string{"t"}}, keepsText: true}
-	f.commit(f.write(f.batch(narrow, record{row: row{ID: 1, Part: 7}, keepsText: true}, put(2, "b")), f.batch(wide, tagged)))
+	tagged := record{ID: 2, Tags: []string{"t"}, keepsText: true}
+	f.commit(f.write(f.batch(narrow, record{ID: 1, Part: 7, keepsText: true}, put(2, "b")), f.batch(wide, tagged)))
 	f.expect(row{ID: 1, Part: 7, Text: new("a")}, row{ID: 2, Text: new("b"), Tags: []string{"t"}})
 }
 
@@ -216,7 +216,7 @@ func TestARequiredValueThatNoRowHasIsAReject(t *testing.T) {
 	f := newFixture(t, "id long, part int, text string not null", 2, plenty)
 	schema := f.head().Table.Schema()
 	f.upsert(put(1, "a"))
-	c := f.write(f.batch(schema, record{row: row{ID: 1, Part: 5}, keepsText: true}, record{row: row{ID: 2}, keepsText: true}))
+	c := f.write(f.batch(schema, record{ID: 1, Part: 5, keepsText: true}, record{ID: 2, keepsText: true}))
 	rejects := must.Get(c.Rejects(t.Context(), schema, func(context.Context) (*checkpoint.Head, error) { return f.head(), nil }))
 	if len(rejects) != 1 || !strings.Contains(string(rejects[0].Raw), `"id":2`) || !strings.Contains(rejects[0].Reason, "column text") {
 		t.Fatalf("the rejects are %v", rejects)
@@ -233,7 +233,7 @@ func TestManyUnchangedValuesAreFilledInLittleMemory(t *testing.T) {
 	for ids := range slices.Chunk(span(0, 3000), 100) {
 		var before, after []record
 		for _, id := range ids {
-			before, after = append(before, put(id, fmt.Sprint(id))), append(after, record{row: row{ID: 2999 - id, Part: 1}, keepsText: true})
+			before, after = append(before, put(id, fmt.Sprint(id))), append(after, record{ID: 2999 - id, Part: 1, keepsText: true})
 			want = append(want, row{ID: id, Part: 1, Text: new(fmt.Sprint(id))})
 		}
 		inserts, updates = append(inserts, f.batch(schema, before...)), append(updates, f.batch(schema, after...))

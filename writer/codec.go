@@ -26,7 +26,7 @@ func (p *properties) codec() compress.Codec {
 	var codec compress.Codec
 	switch name {
 	case "zstd":
-		codec = &zstdCodec{Codec: zstd.Codec{Level: kzstd.EncoderLevelFromZstd(level)}}
+		codec = &zstdCodec{Level: kzstd.EncoderLevelFromZstd(level)}
 	case "gzip":
 		codec = &gzip.Codec{Level: max(-1, min(level, 9))}
 	case "brotli":

@@ -3,6 +3,7 @@ package writer_test
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"math/big"
 	"math/rand/v2"
@@ -79,9 +80,7 @@ func (f fixture) table(t testing.TB) *table.Table {
 		})
 	}
 	props := iceberg.Properties{"format-version": "3"}
-	for key, value := range f.props {
-		props[key] = value
-	}
+	maps.Copy(props, f.props)
 	if f.order.OrderID() == 0 {
 		f.order = table.UnsortedSortOrder
 	}

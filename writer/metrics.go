@@ -3,6 +3,7 @@ package writer
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -163,9 +164,9 @@ func textAbove(prefix []byte) []byte {
 
 // bytesAbove returns bytes that sort after all with the prefix, or nil if there are none.
 func bytesAbove(prefix []byte) []byte {
-	for i := len(prefix) - 1; i >= 0; i-- {
-		if prefix[i] < 0xFF {
-			return append(bytes.Clone(prefix[:i]), prefix[i]+1)
+	for i, p := range slices.Backward(prefix) {
+		if p < 0xFF {
+			return append(bytes.Clone(prefix[:i]), p+1)
 		}
 	}
 	return nil

@@ -34,10 +34,9 @@ func report(err error) int {
 	}
 	var stop *stream.StopError
 	var usage stream.UsageError
-	var r resettable
 	switch {
 	case errors.As(err, &stop):
-		if errors.As(err, &r) {
+		if r, ok := errors.AsType[resettable](err); ok {
 			adviseReset(stop, r.command)
 		}
 		return exitStopped

@@ -113,7 +113,7 @@ func (s *Source) newFetcher(send func(*stream.Chunk) error) *fetcher {
 	return &fetcher{
 		kafka: s.kafka, watch: s.watch, memory: s.opts.Memory,
 		cursors: map[string]*cursor{}, lanes: map[int32]*lane{}, replies: make(chan reply),
-		unpacker: unpacker{send: send, chunkSize: chunkSize, codecs: s.kafka.OptValue(kgo.WithDecompressor).(kgo.Decompressor)},
+		send: send, chunkSize: chunkSize, codecs: s.kafka.OptValue(kgo.WithDecompressor).(kgo.Decompressor),
 	}
 }
 
