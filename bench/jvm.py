@@ -12,7 +12,7 @@ import psutil
 from bench.measure import BenchError, Usage
 from stack import install
 from stack.process import Process, spawn
-from stack.settings import ROOT
+from stack.settings import ALLOW_UNSAFE, ROOT
 
 CORES = max(2, os.cpu_count() or 2)
 # The full JIT, and the collector that costs least CPU. Compiler threads stay, to be counted.
@@ -106,5 +106,5 @@ class Engine:
 def engine(arguments: Sequence[str], log: Path) -> Iterator[Engine]:
     """The log's folder must be new."""
     opens = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENS]
-    with spawn(["java", *opens, *arguments], log) as process:
+    with spawn(["java", ALLOW_UNSAFE, *opens, *arguments], log) as process:
         yield Engine(process)

@@ -12,7 +12,7 @@ from pyspark.sql import SparkSession
 from stack import install
 from stack.process import HOST
 from stack.services import Catalog
-from stack.settings import ACCESS_KEY, AWS_ENV, REGION, SECRET_KEY, SMALL_JVM
+from stack.settings import ACCESS_KEY, ALLOW_UNSAFE, AWS_ENV, REGION, SECRET_KEY, SMALL_JVM
 
 
 def pyiceberg(catalog: Catalog) -> RestCatalog:
@@ -56,7 +56,7 @@ def spark(home: Path) -> SparkSession:
         "spark.driver.host": HOST,
         "spark.driver.memory": "2g",
         "spark.driver.extraClassPath": f"{install.spark_jars()}/*",
-        "spark.driver.extraJavaOptions": " ".join(SMALL_JVM),
+        "spark.driver.extraJavaOptions": " ".join([*SMALL_JVM, ALLOW_UNSAFE]),
         "spark.ui.enabled": False,
         "spark.ui.showConsoleProgress": False,
         "spark.log.level": "ERROR",

@@ -28,6 +28,8 @@ AWS_ENV = {
 
 # Test servers do little work: start fast, stay small.
 SMALL_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData")
+# Arrow's allocator, in Spark and in Iceberg, fails on Java 25 without this.
+ALLOW_UNSAFE = "--sun-misc-unsafe-memory-access=allow"
 
 
 def environment(extra: dict[str, str] | None = None) -> dict[str, str]:
