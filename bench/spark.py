@@ -15,7 +15,7 @@ NAME = f"Spark {version('pyspark')}"
 
 def classpath() -> str:
     own = Path(str(files("pyspark"))) / "jars"
-    libraries = [own, install.spark_jars(), install.spark_kafka_jars()]
+    libraries = [install.spark_jars(), own, install.spark_kafka_jars()]
     return jvm.classpath("spark", ["Jobs", "SparkJobs"], libraries)
 
 
