@@ -88,8 +88,6 @@ class SQLReader(Reader):
                 condition = "true"
             case (name, "=", None):
                 condition = f"{name} IS NULL"
-            case (name, "=", value) if is_nan(value):
-                condition = f"isnan({name})"
             case (name, op, value):
                 condition = f"{name} {op} {self.literal(value)}"
         return self.sql(f"SELECT {column} FROM {self.prefix}.{table} WHERE {condition}")

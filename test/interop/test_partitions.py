@@ -40,12 +40,6 @@ TRANSFORMS = [
     *((kind, SCALARS[kind], "bucket(16, v)", "bucket(16, v)") for kind in ("date", "timestamptz")),
 ]
 
-# DuckDB 1.5.5 computes these transforms wrongly for a filter, on tables that Spark wrote too.
-DUCKDB_PRUNES_WRONGLY = (
-    *(f"{kind} {unit}" for kind in ("timestamp", "timestamptz") for unit in ("month", "day")),
-    *(f"{kind} truncate" for kind in DECIMALS),
-)
-
 
 @pytest.mark.parametrize(
     ("kind", "values", "transform", "java"), TRANSFORMS, ids=[f"{t[0]} {t[2]}" for t in TRANSFORMS]
@@ -64,7 +58,8 @@ def test_partition_values_equal_javas(
     )
     assert pairs["stored"].to_pylist() == pairs["computed"].to_pylist()
     assert_rows(readers, "t", rows)
-    if f"{kind} {transform}".startswith(DUCKDB_PRUNES_WRONGLY):
+    if kind in DECIMALS and transform.startswith("truncate"):
+        # DuckDB cannot compute this for a filter, on tables that Spark wrote either.
         readers = [pyiceberg, spark]
     assert_filters(readers, "t", rows, [("v", "=", value) for value in [*values, None]])
 

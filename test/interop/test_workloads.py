@@ -54,7 +54,7 @@ def test_events_equal_duckdbs_reading_value_for_value(ingest, readers):
     assert_equals_duckdbs_reading(readers, events)
 
 
-def test_fields_added_half_way_become_columns_across_a_kill(ingest, pyiceberg, spark):
+def test_fields_added_half_way_become_columns_across_a_kill(ingest, readers, pyiceberg):
     events = [json.loads(line) for line in Workload("events", ROWS).file().read_text().splitlines()]
     for event in events[ROWS // 2 :]:
         event["score"] = 1.5
@@ -74,5 +74,4 @@ def test_fields_added_half_way_become_columns_across_a_kill(ingest, pyiceberg, s
         append(events[-500:])
         load.popen.kill()
     ingest.run("--from", source, "--table", "t")
-    # DuckDB's Iceberg reader crashes on a field added inside a list, whoever wrote the table.
-    assert_equals_duckdbs_reading([pyiceberg, spark], source)
+    assert_equals_duckdbs_reading(readers, source)
