@@ -2,9 +2,6 @@ package decode
 
 import "math"
 
-// doubleReach is how far past a number's start the vector instructions look.
-const doubleReach = 32
-
 // readDoublePortably is the quick way to a double at b[i:] that is spelled as JSON spells numbers. It gives
 // the double's bits and its length, which is 0 where readNumber and appendNumber must take over.
 func readDoublePortably(b []byte, i int) (bits int64, size int) {

@@ -13,7 +13,7 @@ GLOBL words<>(SB), RODATA|NOPTR, $24
 // Registers from Y16 up need no VZEROUPPER.
 TEXT ·readDouble(SB), NOSPLIT, $0-48
 	MOVQ i+24(FP), DI
-	LEAQ const_doubleReach(DI), AX
+	LEAQ 32(DI), AX // So far does the load reach.
 	CMPQ AX, b_cap+16(FP)
 	JGT  portably
 	CMPB ·vectors(SB), $0
