@@ -27,7 +27,8 @@ def classpath(name: str, classes: Sequence[str], libraries: Sequence[Path]) -> s
     jars = ":".join(f"{library}/*" for library in libraries)
 
     def build(home: Path) -> None:
-        install.run("javac", "-proc:none", "-cp", jars, "-d", home, *sources)
+        # Flink reads a function's class file itself, and knows no newer ones.
+        install.run("javac", "--release=21", "-proc:none", "-cp", jars, "-d", home, *sources)
 
     return f"{install.once(f'java-{name}', [jars, *map(Path.read_text, sources)], build)}:{jars}"
 

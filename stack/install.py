@@ -14,6 +14,7 @@ from stack.settings import CACHE, ROOT, SHARED
 ICEBERG = SHARED["ICEBERG_VERSION"]
 KAFKA = SHARED["KAFKA_VERSION"]
 FLINK = "2.1.3"  # The newest that Iceberg has a runtime for.
+CONNECT = "4.3.2"  # The newest that Iceberg's sink runs in.
 UV = "uv==0.14.1"
 HADOOP = [
     f"org.apache.hadoop:hadoop-client-{part}:{SHARED['HADOOP_VERSION']}"
@@ -246,7 +247,7 @@ def connect() -> Path:
     artifacts = [
         SLF4J,
         "com.fasterxml.jackson.core:jackson-annotations:2.23",  # Iceberg's, newer than Kafka's.
-        f"org.apache.kafka:connect-runtime:{KAFKA}",
+        f"org.apache.kafka:connect-runtime:{CONNECT}",
         *(f"org.apache.iceberg:iceberg-{part}:{ICEBERG}" for part in parts),
     ]
     return jars("connect", [*artifacts, *HADOOP])

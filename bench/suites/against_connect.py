@@ -17,7 +17,7 @@ from bench.measure import BenchError, Race, Setup, Usage
 from stack import install
 from stack.process import HOST, Process, answers, free_port, read, spawn
 
-NAME = f"Kafka Connect {install.KAFKA}"
+NAME = f"Kafka Connect {install.CONNECT}"
 CONVERTERS = {
     "JSON": {
         "value.converter": "org.apache.kafka.connect.json.JsonConverter",
