@@ -2,35 +2,45 @@
 #include "textflag.h"
 
 DATA words<>+0(SB)/4, $0x30303030  // '0'
-DATA words<>+4(SB)/4, $0x09090909
+DATA words<>+4(SB)/4, $0x46464646  // takes the digits to the top of the signed bytes
 DATA words<>+8(SB)/4, $0x2e2e2e2e  // '.'
 DATA words<>+12(SB)/4, $0x010a010a // 10, 1
 DATA words<>+16(SB)/4, $0x00010064 // 100, 1
 DATA words<>+20(SB)/4, $0x00012710 // 10000, 1
-GLOBL words<>(SB), RODATA|NOPTR, $24
+DATA words<>+24(SB)/4, $0x75757575 // just below them
+GLOBL words<>(SB), RODATA|NOPTR, $28
+
+// The 32 bytes at tails+n have ones in their last n.
+DATA tails<>+32(SB)/8, $-1
+DATA tails<>+40(SB)/8, $-1
+DATA tails<>+48(SB)/8, $-1
+DATA tails<>+56(SB)/8, $-1
+GLOBL tails<>(SB), RODATA|NOPTR, $64
 
 // func readDouble(b []byte, i int) (bits int64, size int)
-// Registers from Y16 up need no VZEROUPPER.
 TEXT ·readDouble(SB), NOSPLIT, $0-48
 	MOVQ i+24(FP), DI
 	LEAQ 32(DI), AX // So far does the load reach.
 	CMPQ AX, b_cap+16(FP)
 	JGT  portably
-	CMPB ·vectors(SB), $0
+	CMPB ·vectorDoubles(SB), $0
 	JEQ  portably
 	MOVQ b_base+0(FP), SI
 	ADDQ DI, SI
+	TESTL $0xfe0, SI // The loads from the number's end reach back, which is safe within a page.
+	JZ   portably
 
 	// A bit for each byte: AX has the digits, BX the points, and R8 the minus sign.
-	VMOVDQU8     (SI), Y16
-	VPBROADCASTD words<>+0(SB), Y17
-	VPBROADCASTD words<>+4(SB), Y18
-	VPBROADCASTD words<>+8(SB), Y19
-	VPCMPEQB     Y19, Y16, K2
-	VPSUBB       Y17, Y16, Y16
-	VPCMPUB      $2, Y18, Y16, K1
-	KMOVD        K1, AX
-	KMOVD        K2, BX
+	VMOVDQU      (SI), Y0
+	VPBROADCASTD words<>+4(SB), Y1
+	VPBROADCASTD words<>+24(SB), Y2
+	VPBROADCASTD words<>+8(SB), Y3
+	VPADDB       Y0, Y1, Y1
+	VPCMPGTB     Y2, Y1, Y1
+	VPCMPEQB     Y0, Y3, Y3
+	VPMOVMSKB    Y1, AX
+	VPMOVMSKB    Y3, BX
+	VZEROUPPER
 	XORL         R8, R8
 	CMPB         (SI), $'-'
 	SETEQ        R8
@@ -62,8 +72,8 @@ TEXT ·readDouble(SB), NOSPLIT, $0-48
 	DECL    R9
 	CMPL    R9, $14
 	JHI     portably // There are none, or perhaps more than a double holds exactly.
-	ADDL    BX, BX
-	ANDNL   BX, AX, BX
+	LEAL    (BX)(BX*1), R11
+	ANDNL   R11, AX, R11
 	JNZ     portably // No digit follows the point.
 	XORL    R11, R11
 	CMPB    (SI)(R8*1), $'0'
@@ -71,23 +81,28 @@ TEXT ·readDouble(SB), NOSPLIT, $0-48
 	TESTL   R11, R11
 	JNZ     portably // A needless zero leads.
 
-	// Move the digits to the end, and join them into four groups of eight.
-	KMOVD         AX, K1
-	MOVL          $-1, AX
-	SHRXL         DX, AX, AX
-	NOTL          AX
-	KMOVD         AX, K2
-	VPCOMPRESSB.Z Y16, K1, Y16
-	VPEXPANDB.Z   Y16, K2, Y16
-	VPBROADCASTD  words<>+12(SB), Y17
-	VPBROADCASTD  words<>+16(SB), Y18
-	VPBROADCASTD  words<>+20(SB), X19
-	VPMADDUBSW    Y17, Y16, Y16
-	VPMADDWD      Y18, Y16, Y16
-	VPMOVDW       Y16, X16
-	VPMADDWD      X19, X16, X16
-	VMOVQ         X16, AX
-	VPEXTRQ       $1, X16, BX
+	// Load the digits to the end, those before a point from one byte earlier, and join them into four groups of eight.
+	MOVL          R10, R11
+	TESTL         BX, BX
+	CMOVLEQ       DX, R11
+	LEAQ          tails<>(SB), AX
+	VMOVDQU       -33(SI)(CX*1), Y0
+	VMOVDQU       (AX)(R11*1), Y1
+	VPBLENDVB     Y1, -32(SI)(CX*1), Y0, Y0
+	VPBROADCASTD  words<>+0(SB), Y1
+	VPBROADCASTD  words<>+12(SB), Y2
+	VPBROADCASTD  words<>+16(SB), Y3
+	VPBROADCASTD  words<>+20(SB), X4
+	VPSUBB        Y1, Y0, Y0
+	VPAND         (AX)(DX*1), Y0, Y0
+	VPMADDUBSW    Y2, Y0, Y0
+	VPMADDWD      Y3, Y0, Y0
+	VEXTRACTI128  $1, Y0, X1
+	VPACKUSDW     X1, X0, X0
+	VPMADDWD      X4, X0, X0
+	VMOVQ         X0, AX
+	VPEXTRQ       $1, X0, BX
+	VZEROUPPER
 	RORQ          $32, AX
 	CMPQ          AX, $1000
 	JCC           portably // There are over 19 digits.

@@ -9,8 +9,8 @@ import (
 )
 
 func TestVectorStringsAgreeWithThePortableOnes(t *testing.T) {
-	defer func(have bool) { vectors = have }(vectors)
-	have, r, valid := vectors, rand.New(rand.NewPCG(3, 8)), 0
+	defer func(have bool) { vectorStrings = have }(vectorStrings)
+	have, r, valid := vectorStrings, rand.New(rand.NewPCG(3, 8)), 0
 	good := []string{"a", "u", "0", " and ", "é", "世界", `\\`, `\\\\`, `\"`, `\/`, `\b`, `\n`, `\t`, `\ud83d\uDE42`, `\u0000`, `\u007f`, `\u0080`, `\u07FF`, `\u0800`, `\ud7ff`, `\ue000`}
 	bad := []string{`\`, `"`, "\n", "\x1f", "\xee", "\\\xee", `\x`, `\u`, `\u1`, `\u12`, `\u123`, "\\u00\xb00", `\u00g0`, `\ud800`, `\udfff`}
 	for range 100_000 {
@@ -31,7 +31,7 @@ func TestVectorStringsAgreeWithThePortableOnes(t *testing.T) {
 		}
 		read := func(with bool) ([]byte, int, string) {
 			var p parser
-			vectors = with
+			vectorStrings = with
 			got, end := p.text(text, 0, new([]byte))
 			return got, end, fmt.Sprint(p.err)
 		}
