@@ -134,7 +134,12 @@ type Decoder struct {
 	emit  stream.Emit
 	chunk *stream.Chunk
 	rows
+	_ apart
 }
+
+// apart ends a struct that is written for every record. The next in memory is often another worker's, and a
+// cache line in common would pass from core to core all the time. Processors fetch lines in pairs.
+type apart [128]byte
 
 // adopt builds empty columns for a schema.
 func (d *Decoder) adopt(schema *iceberg.Schema) error {

@@ -68,6 +68,7 @@ type messageDecoder struct {
 	spelled, kept []byte
 	oldKey, key   []byte
 	unchanged     []*column
+	_             apart
 }
 
 type stepKey struct {

@@ -73,6 +73,7 @@ type shapeTree struct {
 	json    parser
 	day     dayCache
 	scratch []byte
+	_       apart
 }
 
 type change struct {
