@@ -129,6 +129,7 @@ func (b batch) appendRecords(dst []stream.Message, codecs kgo.Decompressor) ([]s
 			return dst, err
 		}
 	}
+	records := all.Src
 	for range header.NumRecords {
 		r := kbin.Reader{Src: all.VarintBytes()}
 		r.Int8() // attributes, of which there are none
@@ -137,7 +138,11 @@ func (b batch) appendRecords(dst []stream.Message, codecs kgo.Decompressor) ([]s
 			stamp = header.MaxTimestamp
 		}
 		offset := header.FirstOffset + int64(r.Varint())
-		dst = append(dst, stream.Message{Key: r.VarintBytes(), Value: r.VarintBytes(), Offset: offset, Time: max(stamp, noTime)})
+		key, value := r.VarintBytes(), r.VarintBytes()
+		if end := len(records) - len(all.Src) - len(r.Src); len(value) > 0 {
+			value = records[end-len(value) : end] // With capacity past its end, which the decoder's quick ways need.
+		}
+		dst = append(dst, stream.Message{Key: key, Value: value, Offset: offset, Time: max(stamp, noTime)})
 		if !r.Ok() {
 			return dst, errors.New("it holds fewer records than it declares")
 		}
