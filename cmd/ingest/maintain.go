@@ -35,7 +35,7 @@ func (c *maintainCmd) Run(s *session) error {
 	if err != nil {
 		return err
 	}
-	limitMemory(int64(c.Memory))
+	limitMemory(int64(c.Memory), 150) // Reading Parquet makes much garbage.
 	worked := false
 	err = target.Maintain(s.impatient(), pipeline.Maintenance{
 		SortBy: c.SortBy, OrphanAge: time.Duration(c.OrphanAge), Memory: int64(c.Memory), DryRun: c.DryRun,

@@ -18,7 +18,7 @@ func (c *runCmd) Run(s *session) error {
 	if err != nil {
 		return err
 	}
-	limitMemory(config.Memory)
+	limitMemory(config.Memory, 40) // The heap is mostly large buffers without pointers, so collecting soon costs little.
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	if c.Flags.HTTP != "" {
@@ -37,14 +37,13 @@ func (c *runCmd) Run(s *session) error {
 
 // limitMemory has the garbage collector work harder before the process outgrows --memory. The
 // margin is for what Go does not count: the program itself, and DuckDB.
-func limitMemory(memory int64) {
+func limitMemory(memory int64, gcPercent int) {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(max(memory*3/4, 96<<20) + ballastSize)
 	}
-	// The heap is mostly large buffers without pointers, so collecting sooner costs little.
 	if os.Getenv("GOGC") == "" {
 		ballast = make([]byte, ballastSize)
-		debug.SetGCPercent(40)
+		debug.SetGCPercent(gcPercent)
 	}
 }
 
