@@ -19,7 +19,7 @@ def leads(paths: Sequence[Path]) -> Iterator[Lead]:
     for path in paths:
         for suite, races in json.loads(path.read_text()).items():
             for race, (ours, *others) in races.items():
-                if peers := [other["usage"] for other in others if "ingest" not in other["name"]]:
+                if ours["name"] == "ingest" and (peers := [other["usage"] for other in others]):
                     ratios = {m: min(p[m] for p in peers) / ours["usage"][m] for m in MEASURES}
                     yield f"{suite}: {race}", ratios
 
@@ -31,8 +31,8 @@ def draw(races: Sequence[Lead]) -> Figure:
         ratios = [lead[measure] for _, lead in races]
         colours = ["tab:blue" if ratio >= 1 else "tab:red" for ratio in ratios]
         bars = panel.barh([n for n, _ in races], [r - 1 for r in ratios], left=1, color=colours)
-        panel.bar_label(bars, [f"{ratio:.1f}" for ratio in ratios], padding=2, fontsize=8)
-        panel.set(title=title, xscale="log", xlim=(0.2, 150), ylim=(len(races) - 0.4, -0.6))
+        panel.bar_label(bars, [f"{ratio:.3g}" for ratio in ratios], padding=2, fontsize=8)
+        panel.set(title=title, xscale="log", xlim=(0.3, 500), ylim=(len(races) - 0.4, -0.6))
         panel.set_xticks([0.5, 1, 2, 5, 10, 50], ["0.5", "1", "2", "5", "10", "50"])
         panel.axvline(1, color="black", linewidth=0.8)
         panel.tick_params(labelsize=8)
